@@ -87,6 +87,8 @@ gateway:
   ledgerSecretRef: {}
   # How long idempotency keys are kept.
   keyRetention: 24h
+  # How much of each caller's results and pages the ledger keeps.
+  maxStoredBytes: 67108864
   # How long a gated call waits, and how long its request and decision last.
   approvalWait: 45s
   approvalLifetime: 1h

@@ -193,13 +193,9 @@ class Soak:
         for write in sorted(records.values(), key=lambda write: write.event.time):
             if not write.never_ran and write.id not in told_unsent:
                 recorded[write.claim.arguments].append(write.state)
-        self.repeated_without_key = 0
         for arguments, times in ran.items():
             states = recorded[sha256(arguments.encode())]
-            # With no key, the retry of an answer that was lost on its way out is a new call.
-            if times > 1 and "keyless" in arguments and set(states[:-1]) == {"committed"}:
-                self.repeated_without_key += 1
-            elif times > 1:
+            if times > 1:
                 yield f"{arguments} ran twice: {states}"
             if len(states) < times:
                 yield f"{arguments} ran, and is not in the ledger"
@@ -247,7 +243,7 @@ async def test_no_write_runs_twice_or_goes_unrecorded(database, world, processes
     print(
         f"\n{soak.made} writes, {len(soak.server.calls)} runs, records {dict(soak.states)},"
         f" answers {dict(Counter(answer.outcome for _, answer in soak.answers))},"
-        f" faults {dict(soak.faults)}, {soak.repeated_without_key} keyless writes ran again"
+        f" faults {dict(soak.faults)}"
     )
     assert findings == []
     assert soak.states["committed"] > soak.made / 2

@@ -15,7 +15,7 @@ from polychrome.calls.audit import AuditEvent
 from polychrome.calls.outcomes import Outcome, Result
 from polychrome.calls.reconciling import Reconciliation, reconciled
 from polychrome.calls.request import Call, Caller, Scope
-from polychrome.calls.writes import Claim, New, Repeat, State, Undecided, Write
+from polychrome.calls.writes import Claim, KeyReused, New, Repeat, State, Undecided, Write
 
 ENDS = (Outcome.SUCCEEDED, Outcome.TOOL_ERROR, Outcome.OUTCOME_UNKNOWN, Outcome.UNAVAILABLE)
 NEXT = {
@@ -31,7 +31,7 @@ class Ledger(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.now, self.records, self.senders, self.requests = 0.0, {}, set(), []
-        self.may_have_run, self.collected = Counter(), Counter()
+        self.may_have_run, self.unreceived = Counter(), set()
 
     def store(self, after):
         before = self.records[after.id]
@@ -57,15 +57,16 @@ class Ledger(RuleBasedStateMachine):
             for each in self.records.values()
             if getattr(each.claim, field) == getattr(claim, field)
         ]
-        match writes.judge(claim, earlier, self.now - waited):
+        match writes.judge(claim, earlier, self.now - waited, self.now, idempotent=False):
             case New(attempt):
                 if not key:
                     recent = (
                         w for w in earlier if w.ended_at is None or self.now - w.ended_at <= 600
                     )
                     assert not any(
-                        w.state == State.UNKNOWN or (w.missed and w.state == State.SENDING)
+                        w.state in (State.UNKNOWN, State.SENDING) or w.id in self.unreceived
                         for w in recent
+                        if w.effect != "not_applied"
                     )
                 id = f"{len(self.records):03}"
                 event = AuditEvent(id=id, time="", namespace="n", caller="agent", outcome="")
@@ -74,27 +75,26 @@ class Ledger(RuleBasedStateMachine):
                 )
                 self.senders.add(id)
                 self.may_have_run[key] += 1
-            case Repeat(answer, collects):
-                original = self.records[answer.original]
+            case KeyReused(original):
+                assert key
+                assert original.claim.arguments != arguments
+            case Repeat(original):
+                answer = writes.answer_of(original)
+                told = {
+                    State.SENDING: "InFlight",
+                    State.UNKNOWN: "OutcomeUnknown",
+                    State.COMMITTED: "Succeeded",
+                    State.FAILED: "ToolError",
+                }
                 assert not answer.retryable
-                if answer.outcome == Outcome.CONFLICT:
-                    assert (bool(key), original.claim.arguments != arguments) == (True, True)
-                else:
-                    told = {
-                        State.SENDING: "InFlight",
-                        State.UNKNOWN: "OutcomeUnknown",
-                        State.COMMITTED: "Succeeded",
-                        State.FAILED: "ToolError",
-                    }
-                    assert (answer.outcome, original.claim.arguments) == (
-                        told[original.state],
-                        arguments,
-                    )
-                if collects:
-                    self.collected[collects.id] += 1
-                    self.store(writes.collected(collects))
+                assert answer.outcome == told[original.state]
+                assert original.claim.arguments == arguments
+                if not key:
+                    self.store(writes.repeated(original, self.now))
+                    self.unreceived.add(original.id)
             case Undecided():
-                assert (key, any(each.state == State.SENDING for each in earlier)) == (None, True)
+                assert key is None
+                assert any(each.id in self.unreceived for each in earlier)
 
     @precondition(lambda self: self.senders)
     @rule(number=pick, outcome=st.sampled_from(ENDS))
@@ -105,6 +105,7 @@ class Ledger(RuleBasedStateMachine):
         assert (after is None) == (write.state != State.SENDING)
         if after:
             self.store(after)
+            self.unreceived |= set() if write.claim.key else {write.id}
             self.may_have_run[write.claim.key] -= outcome == Outcome.UNAVAILABLE
 
     @precondition(lambda self: self.senders)
@@ -114,6 +115,13 @@ class Ledger(RuleBasedStateMachine):
         self.store(
             writes.renewed(write, self.now, hung_up=hung_up and write.state == State.SENDING)
         )
+
+    @precondition(lambda self: self.unreceived)
+    @rule(number=pick, whole=st.booleans())
+    def deliver(self, number, whole):
+        write = self.one(number, self.unreceived)
+        self.store(writes.delivered(write, whole=whole))
+        self.unreceived -= {write.id} if whole else set()
 
     @rule(seconds=st.sampled_from([1, 11, 601]))
     def wait_and_recover(self, seconds):
@@ -153,8 +161,8 @@ class Ledger(RuleBasedStateMachine):
                 reconciled(write, request, request.outcome(), who, "")
 
     @invariant()
-    def no_key_runs_twice_and_no_missed_result_is_given_twice(self):
-        assert max(self.may_have_run["a"], self.may_have_run["b"], *self.collected.values(), 0) <= 1
+    def no_key_runs_twice(self):
+        assert max(self.may_have_run["a"], self.may_have_run["b"]) <= 1
 
     @invariant()
     def the_identical_request_changes_nothing(self):

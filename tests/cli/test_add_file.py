@@ -136,7 +136,7 @@ def test_a_remote_with_other_headers_does_not_get_the_firsts(export):
         (
             client_file(url=f"{URL}?key={TOKEN}"),
             "--version 1",
-            "notes.url: seems to hold a credential",
+            "notes: The URL seems to hold a credential",
         ),
         (
             client_file(url=f"http://host/s/{TOKEN}-123/mcp"),

@@ -54,6 +54,8 @@ async def test_word_diff(before, after, shown):
 async def test_diff_for_people(cli, server):
     result = await cli("diff notes", status=1)
     assert result.stdout == (
+        "! edit holds invisible text, which can hide instructions for a model."
+        " Agents get it without that text.\n"
         "~ edit\n"
         "    description: [-Does-]{+Now does+} edit{+\\u200b+}.\n"
         "    inputSchema.properties.path.type: [-string-]{+integer+}\n"

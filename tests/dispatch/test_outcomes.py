@@ -39,7 +39,7 @@ CASES = [
     (("s__off",), {}, "NotFound", "no tool s__off", False),
     (("s__special",), {}, "NotFound", "no tool s__special", False),
     (("paused__read",), {}, "Blocked", "suspended", False),
-    (("down__read",), {}, "Unavailable", "no connection could be made", False),
+    (("down__read",), {}, "Unavailable", "Service down: it cannot be reached", False),
     (("down__write",), {}, "Unavailable", "safe to try again", False),
     (("s__read", {"n": -1}), {}, "InvalidArguments", "$.n: -1 is less than the minimum", False),
     (("s__read", {"n": "x" * 9999}), {}, "InvalidArguments", "(rule: type)", False),
@@ -140,7 +140,7 @@ async def test_awkward_names_route_right_and_keep_their_gates(world, door):
         (429, "RateLimited", "RateLimited", "HTTP 429"),
         (401, "Unavailable", "Unavailable", "HTTP 401"),
         (403, "Blocked", "Blocked", "credential may not"),
-        (307, "Unavailable", "Unavailable", "HTTP 307"),
+        (307, "Unavailable", "OutcomeUnknown", "HTTP 307"),
     ],
 )
 async def test_what_a_server_answers_is_sent_once(world, given, for_a_read, for_a_write, saying):

@@ -127,14 +127,6 @@ async def test_a_client_that_times_out_and_retries_gets_the_missed_result_once(w
     assert ((await other.call(*WRITE)).replayed, len(server.calls)) == (False, 2)
 
 
-async def test_the_same_call_twice_at_once_with_both_callers_waiting_runs_twice(server, library):
-    released = server.hold_calls()
-    calls = asyncio.gather(library.outcome(*WRITE), library.outcome(*WRITE))
-    await eventually(lambda: len(server.calls) == 2)
-    released.set()
-    assert await calls == ["Succeeded"] * 2
-
-
 @pytest.fixture
 def silenced(monkeypatch):
     """Senders stop renewing their records, as if frozen, and are soon given up."""
@@ -152,7 +144,11 @@ async def test_a_sender_that_comes_back_late_cannot_overwrite_what_was_settled(w
     gateway, released = await world.door("gateway"), server.hold_calls()
     late = asyncio.create_task(gateway.call(*WRITE))
     await eventually(lambda: server.calls)
-    assert await gateway.outcome(*WRITE) == "OutcomeUnknown"
+
+    async def given_up():
+        return await gateway.outcome(*WRITE) == "OutcomeUnknown"
+
+    await eventually(given_up)
     (write,) = await world.writes()
     request = {
         "id": write["id"],

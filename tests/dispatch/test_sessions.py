@@ -271,3 +271,22 @@ async def test_a_403_is_final_only_once_a_new_token_has_had_it(world, serve, for
     server.fault, server.token = forbid, None
     outcomes = [await opened.outcome("s__write", {"n": n}) for n in range(4)]
     assert (outcomes, len(provider.forms)) == (["Unavailable", *[later] * 3], issued + 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        ({"annotations": {"destructiveHint": True}}, "ApprovalPending"),
+        ({"_meta": {"ui": {"visibility": ["app"]}}}, "NotFound"),
+    ],
+    ids=["destructive", "app-only"],
+)
+async def test_with_no_operator_a_session_compares_again_by_itself(world, door, change, outcome):
+    server, opened = await world.service(checkInterval="1s"), await door()
+    await opened.call("s__read")
+    server.serve(READ | change, WRITE)
+
+    async def noticed():
+        return await opened.outcome("s__read") == outcome
+
+    await eventually(noticed, patience=15)

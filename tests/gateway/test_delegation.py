@@ -23,7 +23,7 @@ async def server(world):
 
 @pytest.fixture
 async def gateway(world, server, monkeypatch):
-    for module in ("harness.rights", "gateway.visits"):
+    for module in ("harness.rights", "gateway.authenticator"):
         monkeypatch.setattr(f"polychrome.{module}.KEPT_SECONDS", 0.2)
     return await world.door("gateway")
 

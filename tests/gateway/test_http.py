@@ -8,7 +8,7 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from polychrome.gateway.listing import PAGE_TOOLS
+from polychrome.gateway.listing import PAGE_BYTES
 from polychrome.kube.resources import ACCOUNTS, BINDINGS
 from tests.support.builders import tool
 from tests.support.operator import scrape
@@ -32,7 +32,7 @@ async def gateway(world, server):
 
 @pytest.fixture
 def short_memory(monkeypatch):
-    for module in ("harness.rights", "gateway.visits"):
+    for module in ("harness.rights", "gateway.authenticator"):
         monkeypatch.setattr(f"polychrome.{module}.KEPT_SECONDS", 0.2)
 
 
@@ -46,7 +46,8 @@ async def test_the_official_client_in_both_protocols(world, mode):
             "mirrored", inputSchema={"properties": {"a": {"type": "string", "x-mcp-header": "A"}}}
         ),
     ]
-    server = await world.service(tools=[READ, DESTROY, *odd, *(f"t{n}" for n in range(PAGE_TOOLS))])
+    long = [tool(f"t{n}", description="word " * (PAGE_BYTES // 1000)) for n in range(210)]
+    server = await world.service(tools=[READ, DESTROY, *odd, *long])
     gateway, listed, cursor, reports = await world.door("gateway"), {}, None, []
 
     async def run(params, notify):
@@ -71,7 +72,7 @@ async def test_the_official_client_in_both_protocols(world, mode):
         for _ in range(2):
             page = await client.list_tools(cursor=cursor)
             listed, cursor = listed | {each.name: each for each in page.tools}, page.next_cursor
-        assert (len(listed), cursor) == (PAGE_TOOLS + 7, None)
+        assert (len(listed), cursor) == (len(long) + 7, None)
         assert listed["read"].input_schema == READ["inputSchema"]
         assert listed["destroy"].meta == {"polychrome.dev/gate": "DestructiveHint"}
 

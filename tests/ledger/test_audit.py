@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -10,10 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from polychrome.calls.audit import AuditEvent, stamp
-from polychrome.calls.request import Call, Caller, Scope
 from polychrome.cli.main import polychrome
-from polychrome.ledger import audit, marks
-from polychrome.ledger.store import Retention, driver_for, open_ledger
+from polychrome.ledger import audit
+from polychrome.ledger.store import Retention, open_ledger
 from tests.support.world import execute, on_both_ledgers
 
 pytestmark = on_both_ledgers
@@ -136,16 +134,3 @@ async def test_two_writers_make_one_chain(cli, ledger, ledger_url):
             *(record(each, event(n)) for n in range(50) for each in (ledger, second))
         )
     assert "107 events" in (await cli("verify", "-n", "a")).stderr
-
-
-async def test_the_mark_of_an_unnamed_conversation_lasts_half_an_hour(ledger, ledger_url):
-    unnamed, named = (Call(Caller("c"), Scope("a"), "t", {}, name) for name in (None, "talk"))
-    for call in (unnamed, named):
-        await ledger.write(partial(marks.mark, call=call, now=datetime.now(UTC)))
-    with closing(driver_for(ledger_url, read_only=True)) as db:
-        db.connect()
-        for minutes, expected in ((29, [True, True]), (31, [False, True])):
-            later = datetime.now(UTC) + timedelta(minutes=minutes)
-            assert [marks.is_marked(db, call, later) for call in (unnamed, named)] == expected
-    assert not await ledger.is_marked(Call(Caller("other"), Scope("a"), "t", {}))
-    assert not await ledger.is_marked(Call(Caller("c"), Scope("b"), "t", {}, "talk"))

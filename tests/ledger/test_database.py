@@ -31,12 +31,11 @@ async def test_an_older_format_is_migrated_whole_by_replicas_that_start_together
     ledger_url, monkeypatch
 ):
     with monkeypatch.context() as older:
-        older.setattr(schema, "STEPS", schema.STEPS[:1])
+        older.setattr(schema, "STEPS", schema.STEPS[:2])
         async with open_ledger(ledger_url) as ledger:
             await ledger.write(append)
-        before = await opens(ledger_url)
-    with pytest.raises(LedgerError, match="older format"):
-        await opens(ledger_url, read_only=True)
+    before = await opens(ledger_url, read_only=True)
+    assert len(before["events"]) == 1
     assert await asyncio.gather(*(opens(ledger_url) for _ in range(3))) == [before] * 3
     async with open_ledger(ledger_url) as ledger:
         assert await ledger.read(writes.unsettled) == 0

@@ -33,6 +33,7 @@ spec:
             - --ledger=sqlite:////var/lib/polychrome/ledger.db
             {{- end }}
             - --key-retention={{ $gateway.keyRetention }}
+            - --max-stored-bytes={{ $gateway.maxStoredBytes | default 67108864 | int64 }}
             - --approval-wait={{ $gateway.approvalWait }}
             - --approval-lifetime={{ $gateway.approvalLifetime }}
             - --rate-limit={{ $gateway.rateLimit }}

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from pydantic import AwareDatetime, Field
 
 from polychrome.api.model import Model, ObjectMeta
-from polychrome.api.names import API_VERSION
+from polychrome.api.names import API_VERSION, TAINTED_BY_ANNOTATION
 
 MAX_ARGUMENTS_BYTES = 256 * 1024
 
@@ -88,6 +88,11 @@ class ToolApproval(Model):
     @property
     def name(self) -> str:
         return self.metadata.name
+
+    @property
+    def tainted_by(self) -> str | None:
+        """In words, the call whose result tainted the conversation. It is not signed."""
+        return self.metadata.annotations.get(TAINTED_BY_ANNOTATION)
 
 
 class ToolApproverSpec(Model):

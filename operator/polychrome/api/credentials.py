@@ -1,13 +1,15 @@
 """Credentials that do not print, and their removal from text that quotes them."""
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
 from pydantic_core import to_json
 
@@ -22,6 +24,10 @@ _SECRET_NAME = re.compile(
 )
 _ABOUT_A_SECRET = re.compile(r"[-_](type|mode|method|scheme)$", re.IGNORECASE)
 _LETTERS_AND_DIGITS = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{5}|\d{8}", re.IGNORECASE)
+_FIELD = re.compile(r'(?<![\w.-])([\w.-]+)(?:=|": ?)(?:"([^"]+)"|([^\s",;&=][^\s",;&]*))')
+_USER_INFO = re.compile(r"://([^:/@]*):([^/@]+)@")
+_PAIR = re.compile(r"[^:]+:([^/].{3,})")
+_WORD = re.compile(r"[\w+/-]+")
 
 
 def sounds_secret(name: str) -> bool:
@@ -36,10 +42,58 @@ def looks_like_token(value: str) -> bool:
     )
 
 
+def is_opaque(part: str) -> bool:
+    """Whether a segment or a parameter of a URL reads like a key, and not like words."""
+    long = len(part) >= 20 or (len(part) >= 12 and part.isalnum())
+    return long and looks_like_token(part) and bool(re.search(r"\d", part))
+
+
+def seems_to_hold_key(url: str) -> bool:
+    rest, _, fragment = url.partition("#")
+    pairs = parse_qsl(f"{rest.partition('?')[2]}&{fragment}")
+    return any(sounds_secret(name) for name, _ in pairs) or bool(opaque_parts(url))
+
+
+def opaque_parts(url: str) -> list[str]:
+    """Whatever in a URL's path, query or fragment reads like a key."""
+    rest, _, fragment = url.partition("#")
+    path, _, query = rest.partition("?")
+    values = [value or name for name, value in parse_qsl(query, keep_blank_values=True)]
+    return [part for part in [*path.split("/")[3:], *values, fragment] if is_opaque(part)]
+
+
 def keys_in(url: str) -> list[str]:
-    """The credentials that were put in a URL's query string, against advice."""
+    """The credentials that a URL's query string names as such."""
     pairs = parse_qsl(url.partition("?")[2])
     return [v for name, v in pairs if sounds_secret(name) and len(v) >= _DISTINCTIVE_LENGTH]
+
+
+def secret_parts(value: str) -> Iterator[str]:
+    """What a server could take out of a compound credential and quote alone."""
+    scheme, _, rest = value.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            pair = base64.b64decode(f"{rest.strip()}==").decode()
+            user, _, password = pair.partition(":")
+            # Some APIs take their key as the user, with a dummy for the password.
+            key_first = len(password) < 2 or password.startswith("x-") or is_opaque(user)
+            yield from (pair, user * key_first, password * (len(password) > 1))
+        return
+    yield from (password for _, password in _USER_INFO.findall(value))
+    for name, quoted, bare in _FIELD.findall(value):
+        part = quoted or bare
+        if len(part) >= _DISTINCTIVE_LENGTH or _is_secret_field(name, part):
+            yield from (part, unquote(part), part.rpartition(" ")[2])
+    for word in _WORD.findall(value):
+        if is_opaque(word):
+            yield word
+    if pair_or_token := _PAIR.fullmatch(value.rpartition(" ")[2]):
+        yield pair_or_token[1]
+
+
+def _is_secret_field(name: str, value: str) -> bool:
+    # A value such as `1` or `yes` would blot out ordinary words, and guards nothing.
+    return len(value) > 3 and (sounds_secret(name) or "id" in name or looks_like_token(value))
 
 
 def is_header_value(text: str) -> bool:
@@ -57,11 +111,21 @@ def _spellings(secret: str) -> Iterator[str]:
             yield from (encoded, encoded.replace("+", "-").replace("/", "_"))
 
 
+def _rare_spellings(secret: str) -> Iterator[str]:
+    """As forms, HTML, and the JSON of Go and of .NET write it."""
+    yield from (quote(secret, safe=""), quote(secret), quote_plus(secret), html.escape(secret))
+    yield secret.translate({ord(char): f"\\u{ord(char):04x}" for char in "<>&"})
+    yield secret.translate({ord(char): f"\\u{ord(char):04X}" for char in "<>&+'`\""})
+
+
 class Redactor:
     """Removes known secret values, also where they are URL-encoded, JSON-escaped or in base64."""
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
+    def __init__(self, secrets: Iterable[str] = (), parts: Iterable[str] = ()) -> None:
+        secrets, parts = set(secrets), set(parts)
+        self.whole_values: Redactor = Redactor(secrets) if parts else self
+        """Knows no `parts`. A tool's digest is taken after this one, which must never change."""
+        spellings = {each for secret in secrets | parts if secret for each in _spellings(secret)}
         # Longest first, so that a secret that contains another goes whole.
         self._spellings = sorted(spellings, key=len, reverse=True)
 
@@ -101,14 +165,25 @@ class Headers(Mapping[str, str]):
     """HTTP headers for a service. Any client takes them as a mapping; printing shows no value."""
 
     def __init__(
-        self, values: Mapping[str, str] | None = None, secrets: Iterable[str] = ()
+        self,
+        values: Mapping[str, str] | None = None,
+        secrets: Iterable[str] = (),
+        urls: Iterable[str] = (),
     ) -> None:
         self._values = dict(values or {})
         self._secrets = tuple(secrets)
+        self._urls = tuple(urls)
+
+    @property
+    def hold_credential(self) -> bool:
+        return bool(self._secrets)
 
     @cached_property
     def redact(self) -> Redactor:
-        return Redactor(self._secrets)
+        parts = {part for secret in self._secrets for part in secret_parts(secret)}
+        parts |= {part for url in self._urls for part in opaque_parts(url)}
+        parts |= {each for secret in {*self._secrets, *parts} for each in _rare_spellings(secret)}
+        return Redactor(self._secrets, parts - set(self._secrets))
 
     def __getitem__(self, name: str) -> str:
         return self._values[name]
@@ -144,7 +219,8 @@ class Credentials:
     tls: TLSMaterial = TLSMaterial()
     secrets: tuple[str, ...] = ()
     """Every value that must not be shown."""
+    urls: tuple[str, ...] = ()
 
     @cached_property
     def as_headers(self) -> Headers:
-        return Headers(self.headers, self.secrets)
+        return Headers(self.headers, self.secrets, self.urls)

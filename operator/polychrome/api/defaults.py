@@ -7,6 +7,7 @@ APPROVAL_WAIT = timedelta(seconds=45)
 APPROVAL_LIFETIME = timedelta(hours=1)
 RATE_LIMIT = 100
 MAX_REQUEST_BYTES = 4 * 2**20
+MAX_STORED_BYTES = 64 * 2**20
 DRAIN_TIMEOUT = timedelta(seconds=65)
 KEY_RETENTION = timedelta(days=1)
 AUDIT_RETENTION = timedelta(days=30)

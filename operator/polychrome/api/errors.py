@@ -33,6 +33,10 @@ class LedgerBusy(LedgerError):
     """Another writer held the ledger for too long."""
 
 
+class LedgerFull(LedgerError):
+    """The ledger's disk has no room left."""
+
+
 class Declined(PolychromeError):
     """A request to the admin endpoint was not carried out, and changed nothing."""
 

@@ -10,6 +10,7 @@ FINALIZER = f"{GROUP}/toolservice-cleanup"
 CREDENTIAL_LABEL = f"{GROUP}/credential"
 REFRESH_ANNOTATION = f"{GROUP}/refresh"
 MADE_FOR_ANNOTATION = f"{GROUP}/made-for"
+TAINTED_BY_ANNOTATION = f"{GROUP}/tainted-by"
 OWNER_LABEL = f"{GROUP}/toolservice-uid"
 CALL_LABEL = f"{GROUP}/call"
 

@@ -44,6 +44,14 @@ class GatedTool(Model):
     reason: str = Field(description="The first reason that it needs approval.")
 
 
+class ToolHints(Model):
+    name: str = Field(description="The tool's name.")
+    hints: tuple[str, ...] = Field(
+        description="Of DeclaredDestructive, Destructive, NotReadOnly, NotIdempotent, OpenWorld"
+        " and AppOnly."
+    )
+
+
 class Drift(Model):
     added: tuple[str, ...] = Field((), description="New on the server, and not offered.")
     changed: tuple[str, ...] = Field((), description="No longer as they were frozen.")
@@ -88,6 +96,16 @@ class ToolServiceStatus(Model):
     catalog_ref: BlobRef | None = Field(None, description="Where a large catalog is kept.")
     gated_tools: tuple[GatedTool, ...] | None = Field(
         None, description="The frozen tools that need approval."
+    )
+    earlier_hints: tuple[ToolHints, ...] | None = Field(
+        None,
+        description="Cautious hints that an earlier version had and this one lacks. They count"
+        " until this version is pinned, or the tool is trusted.",
+    )
+    app_only_tools: tuple[str, ...] | None = Field(
+        None,
+        description="Frozen tools that the server has marked as meant for its own user interface."
+        " They are not offered.",
     )
     drift: Drift | None = Field(
         None, description="How the server's tools differ from the frozen ones, if they do."

@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
+from polychrome.api.credentials import REDACTED, is_opaque
+
 # Python calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
@@ -30,9 +32,15 @@ def excerpt(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
-def plain_url(url: str) -> str:
-    """`url` without the query string and user, where people put keys."""
+def without_query(url: str) -> str:
+    """`url` without its query string, fragment and user."""
     return visible(re.sub(r"//[^/]*@", "//", re.split("[?#]", url, maxsplit=1)[0]))
+
+
+def plain_url(url: str) -> str:
+    """`url` for showing: without any of the parts where people put keys."""
+    parts = without_query(url).split("/")
+    return "/".join([*parts[:3], *(REDACTED if is_opaque(part) else part for part in parts[3:])])
 
 
 def origin(url: str) -> str:

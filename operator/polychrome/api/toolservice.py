@@ -8,7 +8,7 @@ from polychrome.api.model import Model, ObjectMeta
 from polychrome.api.names import API_VERSION, READY, REFRESH_ANNOTATION
 from polychrome.api.spec import Remote, ToolServiceSpec
 from polychrome.api.status import ToolServiceStatus
-from polychrome.api.text import plain_url
+from polychrome.api.text import without_query
 
 
 class ToolService(Model):
@@ -56,10 +56,18 @@ class ToolService(Model):
         )
 
     @property
+    def pinned(self) -> bool:
+        """The spec names the frozen catalog's digest, which says that someone reviewed it."""
+        pin = self.spec.catalog_digests.get(self.status.observed_version or "")
+        return pin is not None and pin == self.status.catalog_digest
+
+    @property
     def remotes(self) -> tuple[Remote, ...]:
         """The one that answered the operator first, then the others in the spec's order."""
-        active = self.status.active_remote
-        return tuple(sorted(self.spec.remotes, key=lambda each: plain_url(each.url) != active))
+        return tuple(sorted(self.spec.remotes, key=lambda each: not self.is_active(each)))
+
+    def is_active(self, remote: Remote) -> bool:
+        return without_query(remote.url) == self.status.active_remote
 
     def command(self, verb: str, *arguments: str) -> str:
         """A command about this service, quoted for a message."""

@@ -2,11 +2,12 @@
 
 from polychrome.api.approval import Terms
 from polychrome.api.text import excerpt, plain_url
+from polychrome.calls.addresses import has_address
 from polychrome.calls.outcomes import Outcome, Refusal, Result, unavailable
 from polychrome.calls.request import Call
 from polychrome.calls.tiers import tier_of
 from polychrome.catalog.gates import Gate
-from polychrome.catalog.offer import Offer, Tool
+from polychrome.catalog.offer import Hidden, Offer, Tool
 
 
 def not_found(name: str) -> Refusal:
@@ -15,7 +16,7 @@ def not_found(name: str) -> Refusal:
 
 
 def check_exists(call: Call, offer: Offer, tool: Tool) -> None:
-    if offer.hides(tool) == "disabled" or offer.service.deleting:
+    if offer.hides(tool) not in (None, Hidden.BLOCKED) or offer.service.deleting:
         raise not_found(call.name)
 
 
@@ -48,14 +49,24 @@ def check_arguments(problems: list[str] | None) -> None:
         )
 
 
-def minds_the_mark(offer: Offer, tool: Tool) -> bool:
-    """Whether untrusted content in its conversation gates this tool."""
-    return not tool.read_only and not offer.policy.trusts(tool.descriptor)
+def check_conversation(call: Call) -> None:
+    if call.caller.conversation not in (None, call.conversation):
+        raise Refusal(
+            Outcome.BLOCKED,
+            f"This token is for conversation {call.caller.conversation} alone. Name that, or none.",
+        )
+
+
+def minds_the_mark(call: Call, offer: Offer, tool: Tool) -> bool:
+    """Whether untrusted content in its conversation gates this call."""
+    if offer.policy.trusts(tool.descriptor):
+        return False
+    schema = tool.descriptor.input_schema
+    return not tool.read_only or (tool.open_world and has_address(call.arguments, schema))
 
 
 def leaves_a_mark(offer: Offer, tool: Tool) -> bool:
-    open_world = tool.descriptor.open_world or tool.gate == Gate.DRIFTED
-    return open_world and not offer.service.spec.trusted_output
+    return tool.open_world and not offer.service.spec.trusted_output
 
 
 def reasons_for(tool: Tool, *, marked: bool) -> tuple[str, ...]:

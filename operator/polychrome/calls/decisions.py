@@ -4,11 +4,14 @@ The statement is a stored format: see docs/formats.md.
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 
 from polychrome.api.approval import Decision, Phase, Terms, ToolApproval
+from polychrome.api.model import Json
 from polychrome.calls.signatures import is_signed
 from polychrome.catalog.digests import canonical
 
@@ -67,6 +70,20 @@ def terms_digest(terms: Terms) -> str:
 def call_digest(terms: Terms, arguments: str) -> str:
     """Short enough for a label, by which any replica finds a call's requests again."""
     return hashlib.sha256(f"{terms_digest(terms)}{arguments}".encode()).hexdigest()[:40]
+
+
+def arguments_digest(arguments: str) -> str:
+    """The same for spellings that a server takes alike, so that none gets round a denial."""
+
+    def number(text: str) -> float:
+        return int(value) if (value := float(text)).is_integer() else value
+
+    def without_nulls(members: Json) -> Json:
+        return {key: value for key, value in members.items() if value is not None}
+
+    with suppress(ValueError, RecursionError):  # Whoever may create a request chooses the text.
+        arguments = canonical(json.loads(arguments, parse_float=number, object_hook=without_nulls))
+    return hashlib.sha256(arguments.encode(errors="replace")).hexdigest()
 
 
 def next_name(terms: Terms, digest: str, taken: list[str]) -> str:

@@ -18,7 +18,7 @@ from polychrome.api.errors import Declined, PolychromeError
 from polychrome.api.model import Model
 from polychrome.api.names import TOKEN_AUDIENCE
 from polychrome.api.text import excerpt
-from polychrome.calls.request import Caller
+from polychrome.calls.request import Caller, check_label
 from polychrome.catalog.offer import Tool
 
 MAX_LINKS = 5
@@ -45,6 +45,9 @@ class Wish(Model):
     seconds: int | None = Field(
         None, ge=1, le=MAX_SECONDS, description=f"Default: up to {DEFAULT_SECONDS}."
     )
+    conversation: str | None = Field(
+        None, description="The only conversation that the token may name. Default: your token's."
+    )
 
 
 class Delegation(Model):
@@ -55,6 +58,7 @@ class Delegation(Model):
     expires: int
     public_key: str
     revoked: bool = False
+    conversation: str | None = None
 
 
 def mint(
@@ -62,6 +66,11 @@ def mint(
 ) -> tuple[Delegation, str]:
     if len(giver.delegation) >= MAX_LINKS:
         raise Declined("denied", f"A right can be handed on {MAX_LINKS} times, and this one was.")
+    check_label("A conversation's id", wish.conversation)
+    conversation = wish.conversation or giver.conversation
+    if giver.conversation not in (None, conversation):
+        cause = f"Your own token is for conversation {giver.conversation}"
+        raise Declined("denied", f"{cause}, and so is any that you make.")
     wholes = {f"{tool.service}__*" for tool in usable}
     held = {tool.name for tool in usable} | (wholes if giver.only is None else wholes & giver.only)
     if beyond := sorted(set(wish.tools) - held):
@@ -82,6 +91,7 @@ def mint(
         links=(*giver.delegation, f"{wish.name}/{id}"),
         expires=int(now) + seconds,
         public_key=key.public_key().public_bytes_raw().hex(),
+        conversation=conversation,
     )
     claims = {
         "aud": _audience(namespace),
@@ -119,7 +129,13 @@ def holder_of(token: str, known: Delegation | None, namespace: str) -> Caller:
     if known.revoked:
         raise BadToken("This delegated token was revoked.")
     only = frozenset(claims["tools"])
-    return replace(known.first_caller, expires=known.expires, delegation=known.links, only=only)
+    return replace(
+        known.first_caller,
+        expires=known.expires,
+        delegation=known.links,
+        only=only,
+        conversation=known.conversation,
+    )
 
 
 def expiry_of(reviewed_token: str) -> float | None:

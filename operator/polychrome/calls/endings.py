@@ -16,6 +16,8 @@ class Undelivered:
     """It never reached a live session. Only such a call may go out again."""
 
     cause: str
+    left: bool = False
+    """The request did leave, and the server said that its session is gone."""
 
 
 @dataclass(frozen=True)

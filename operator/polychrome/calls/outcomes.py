@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from polychrome.api.model import Json
-from polychrome.api.names import CALL_META, CURSOR_META, ORIGINAL_META
+from polychrome.api.names import CALL_META, CURSOR_META, ORIGINAL_META, Reason
 
 
 class Outcome(StrEnum):
@@ -28,7 +28,7 @@ class Outcome(StrEnum):
     """The caller left first, so only the audit ever shows it."""
 
 
-_STORED = ("outcome", "content", "structured_content", "is_error", "meta")
+_STORED = ("outcome", "content", "structured_content", "is_error", "meta", "structure_left_out")
 _RETRYABLE = (
     Outcome.APPROVAL_PENDING,
     Outcome.RATE_LIMITED,
@@ -56,6 +56,8 @@ class Result:
     """Gives the next page of the text, if there is more."""
     meta: Json = field(default_factory=dict)
     """The server's own `_meta`."""
+    structure_left_out: bool = field(default=False, repr=False)
+    """The server gave structured content that was too large to parse."""
 
     @classmethod
     def saying(cls, outcome: Outcome, text: str, **fields: Any) -> Self:
@@ -104,3 +106,20 @@ class Refusal(Exception):
 def unavailable(cause: object) -> Refusal:
     text = f"This attempt changed nothing, so it is safe to try again. {cause}"
     return Refusal(Outcome.UNAVAILABLE, text)
+
+
+_CAUSES = {
+    Reason.UNREACHABLE: "it cannot be reached",
+    Reason.TIMEOUT: "it did not answer in time",
+    Reason.TLS_ERROR: "no secure connection could be made",
+    Reason.UNAUTHORIZED: "it refuses its credential",
+    Reason.HTTP_ERROR: "it answers with an HTTP error",
+    Reason.SECRET_UNAVAILABLE: "its credential cannot be read",
+    Reason.ADDRESS_REFUSED: "its address may not be used",
+    Reason.CATALOG_TOO_LARGE: "its list of tools is too large",
+}
+
+
+def cause_for_agents(reason: Reason) -> str:
+    """The failure's own message is for the log: it names addresses, which may hold a key."""
+    return f"{_CAUSES.get(reason, 'it does not answer as an MCP server')} ({reason})."

@@ -66,7 +66,8 @@ class Paged:
 def paginate(
     result: Result, call: Call, offer: Offer, tool: Tool, budget: int, now: float
 ) -> Paged:
-    if len(to_json([result.content, result.structured_content, result.meta])) <= budget:
+    whole = [result.content, result.structured_content, result.meta]
+    if not result.structure_left_out and len(to_json(whole)) <= budget:
         return Paged(result)
     others = [block for block in result.content if block["type"] != "text"]
     notes = []
@@ -78,7 +79,7 @@ def paginate(
     structured = result.structured_content
     text = result.text or (canonical(structured) if structured is not None else "")
     first = replace(result, meta={})
-    if len(to_json([others, structured])) > budget // 2:
+    if result.structure_left_out or len(to_json([others, structured])) > budget // 2:
         first = replace(first, structured_content=None)
         notes.append(
             f"[The outcome is {result.outcome}. Its structured form is too large to give.]"
@@ -113,11 +114,20 @@ def cursor_in(call: Call, now: float) -> Cursor:
 
 
 def check_cursor(cursor: Cursor, book: Book | None, call: Call) -> Book:
-    if book is None or not hmac.compare_digest(
+    if book is None:
+        raise pages_gone()
+    if not hmac.compare_digest(
         cursor.signature, _signature(book, cursor.page, cursor.expires, call)
     ):
         raise foreign_cursor()
     return book
+
+
+def pages_gone() -> Refusal:
+    return _refused(
+        "This cursor was altered, or its pages were dropped for newer ones: the ledger has a budget"
+        " for each caller's results. If the call only read, make it again."
+    )
 
 
 def foreign_cursor() -> Refusal:

@@ -31,12 +31,14 @@ class Caller:
     extra: tuple[tuple[str, tuple[str, ...]], ...] = ()
     is_self: bool = False
     """This very process, which may ask about its own rights with no more of them."""
-    # RBAC knows nothing of these three, so its answers for one caller serve all its tokens.
+    # RBAC knows nothing of these four, so its answers for one caller serve all its tokens.
     expires: float | None = field(default=None, compare=False)
     delegation: tuple[str, ...] = field(default=(), compare=False)
     """The links through which the right was handed on, each as NAME/ID."""
     only: frozenset[str] | None = field(default=None, compare=False)
     """Offered names, and SERVICE__* for all of a service's."""
+    conversation: str | None = field(default=None, compare=False)
+    """The only one that its token may name."""
 
     @property
     def identity(self) -> str:
@@ -101,7 +103,12 @@ class Call:
         check_label("A conversation's id", self.conversation)
         check_label("An idempotency key", self.idempotency_key)
         arguments = checked_arguments(self.given)
-        vars(self).update(arguments=arguments, encoded=_in_order(arguments))
+        vars(self).update(
+            given=arguments,  # So that only one copy stays in memory.
+            arguments=arguments,
+            encoded=_in_order(arguments),
+            conversation=self.conversation or self.caller.conversation,
+        )
 
 
 def checked_arguments(given: Mapping[str, Any]) -> dict[str, Any]:

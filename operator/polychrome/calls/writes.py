@@ -8,6 +8,7 @@ It is stored as `sending` before anything is sent. Nothing leads back there, and
 `committed` or `failed`. Times are seconds on the ledger's clock, which all replicas share.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -26,8 +27,8 @@ Effect: TypeAlias = Literal["applied", "not_applied"]
 
 LEASE_SECONDS = 10.0
 RETRY_WINDOW_SECONDS = 600.0
-# A retry may overtake the news that its caller hung up on the first call.
-_NEWS_SECONDS = 0.25
+DELIVERY_SECONDS = 3.0
+"""How long a repeat waits to learn whether the earlier answer arrived."""
 
 
 class State(StrEnum):
@@ -82,6 +83,9 @@ class Write(Model):
     ended_at: float | None = None
     missed: bool = False
     """Its caller does not have the result."""
+    answering_since: float | None = None
+    """The result is on its way. Until it is known to have arrived whole, it counts as missed."""
+    result_bytes: int = 0
     effect: Effect | None = None
     receipt: Receipt | None = None
     result: Json | None = Field(None, exclude=True, repr=False)
@@ -95,12 +99,14 @@ class Write(Model):
         return self.effect == "not_applied" and self.receipt is None
 
     @property
+    def settled(self) -> bool:
+        return self.state in (State.COMMITTED, State.FAILED)
+
+    @property
     def awaits_retry(self) -> bool:
-        """Whether a repeat with no key could be taken for its retry."""
-        unsettled = self.state in (State.SENDING, State.UNKNOWN)
-        return unsettled or (
-            self.missed and self.effect != "not_applied" and self.result is not None
-        )
+        """Whether a repeat with no key that came now would be taken for its retry."""
+        unreceived = self.missed or self.answering_since is not None
+        return not self.settled or (unreceived and self.effect != "not_applied")
 
 
 def renewed(write: Write, now: float, *, hung_up: bool) -> Write:
@@ -113,11 +119,15 @@ def ended(write: Write, result: Result, now: float) -> Write | None:
     if write.state != State.SENDING:
         return None
     write = write.replace(revision=write.revision + 1, ended_at=now)
+    # A retry that has a key needs no guessing.
+    answered = write.replace(
+        result=result.to_stored(), answering_since=None if write.claim.key else now
+    )
     match result.outcome:
         case Outcome.SUCCEEDED:
-            return write.replace(state=State.COMMITTED, effect="applied", result=result.to_stored())
+            return answered.replace(state=State.COMMITTED, effect="applied")
         case Outcome.TOOL_ERROR:
-            return write.replace(state=State.FAILED, result=result.to_stored())
+            return answered.replace(state=State.FAILED)
         case Outcome.OUTCOME_UNKNOWN:
             return write.replace(state=State.UNKNOWN, missed=True)
     return write.replace(state=State.FAILED, effect="not_applied")
@@ -129,41 +139,75 @@ def recovered(write: Write, now: float) -> Write | None:
     return ended(write, _unknown(write), now) if silent else None
 
 
-def collected(write: Write) -> Write:
-    return write.replace(missed=False)
+def delivered(write: Write, *, whole: bool) -> Write:
+    return write.replace(answering_since=None, missed=write.missed or not whole)
+
+
+def repeated(write: Write, now: float) -> Write:
+    """After a repeat with no key. If that must wait, whoever sent it is owed the result."""
+    if write.settled:
+        return write.replace(missed=False, answering_since=now)
+    return write.replace(missed=True)
 
 
 @dataclass(frozen=True)
 class New:
+    """The call repeats no earlier one that may have run."""
+
     attempt: int = 1
 
 
 @dataclass(frozen=True)
 class Undecided:
-    """The same call is running, and whether its caller is still there is not known yet."""
+    """The same call is being answered, and whether that answer arrives is not known yet."""
 
 
 @dataclass(frozen=True)
 class Repeat:
-    answer: Result
-    collects: Write | None = None
-    """The missed result that this uses up."""
+    """The call is not sent. It gets what the record of an earlier one says."""
+
+    earlier: Write
 
 
-Judgement: TypeAlias = New | Undecided | Repeat
+@dataclass(frozen=True)
+class KeyReused:
+    """An earlier call had this key, and other arguments."""
+
+    earlier: Write
 
 
-def judge(claim: Claim, earlier: Sequence[Write], arrived_at: float) -> Judgement:
+Judgement: TypeAlias = New | Undecided | Repeat | KeyReused
+
+
+def judge(
+    claim: Claim, earlier: Sequence[Write], arrived_at: float, now: float, *, idempotent: bool
+) -> Judgement:
     """What a call is, given the records that have its key or, if it has none, its likeness."""
     if claim.key is None:
-        return _by_likeness(earlier, arrived_at)
+        return _by_likeness(earlier, arrived_at, now, idempotent)
     last = max(earlier, key=lambda write: write.attempt, default=None)
     if last is None or last.never_ran:
         return New(last.attempt + 1 if last else 1)
-    if last.claim.arguments != claim.arguments:
-        text = "This idempotency key was used with other arguments. Use a new key for a new call."
-        return Repeat(Result.saying(Outcome.CONFLICT, text, original=last.id))
-    return Repeat(answer_of(last))
+    return Repeat(last) if last.claim.arguments == claim.arguments else KeyReused(last)
+
+
+def _by_likeness(
+    earlier: Sequence[Write], arrived_at: float, now: float, idempotent: bool
+) -> Judgement:
+    undecided = False
+    for write in sorted(earlier, key=lambda write: not write.settled):
+        ended_at = math.inf if write.ended_at is None else write.ended_at
+        if write.effect == "not_applied" or arrived_at - ended_at > RETRY_WINDOW_SECONDS:
+            continue
+        # Sent before the earlier answer was, it cannot be a second call that was made knowingly.
+        overlaps = arrived_at < ended_at
+        if write.missed or (overlaps and not idempotent):
+            return Repeat(write)
+        if write.answering_since is not None and not overlaps:
+            if now - write.answering_since > DELIVERY_SECONDS:
+                return Repeat(write)
+            undecided = True
+    return Undecided() if undecided else New()
 
 
 def answer_of(write: Write) -> Result:
@@ -171,31 +215,32 @@ def answer_of(write: Write) -> Result:
     if write.state == State.SENDING:
         text = f"This is a repeat of call {write.id}, which is still running. Ask again shortly."
         return Result.saying(Outcome.IN_FLIGHT, text, original=write.id)
-    if write.result is None:
+    if not write.settled:
         return _unknown(write)
-    return Result.from_stored(write.result, replayed=True, original=write.id)
+    if write.result is not None:
+        return Result.from_stored(write.result, replayed=True, original=write.id)
+    outcome = Outcome.SUCCEEDED if write.state == State.COMMITTED else Outcome.TOOL_ERROR
+    return Result.saying(
+        outcome,
+        f"Call {write.id} ended as {outcome}, and is not sent again. Its result is no longer kept:"
+        " the ledger has a budget for each caller's results.",
+        # Clients throw on a success that lacks the structured content that its tool declares.
+        is_error=outcome != Outcome.SUCCEEDED or write.output_schema is not None,
+        replayed=True,
+        original=write.id,
+    )
 
 
-def _by_likeness(earlier: Sequence[Write], arrived_at: float) -> Judgement:
-    recent = [
-        write
-        for write in earlier
-        if write.awaits_retry
-        and (write.ended_at is None or arrived_at - write.ended_at <= RETRY_WINDOW_SECONDS)
-    ]
-    missed = [write for write in recent if write.missed]
-    if settled := next((write for write in missed if write.result is not None), None):
-        return Repeat(_marked_as_missed(answer_of(settled)), collects=settled)
-    if missed:
-        return Repeat(answer_of(missed[0]))
-    # A sender that crashed took its caller's connection with it, and cannot say so.
-    if any(write.renewed_at < arrived_at + _NEWS_SECONDS for write in recent):
-        return Undecided()
-    return New()
+def key_reused(earlier: Write) -> Result:
+    text = "This idempotency key was used with other arguments. Use a new key for a new call."
+    return Result.saying(Outcome.CONFLICT, text, original=earlier.id)
 
 
-def _marked_as_missed(result: Result) -> Result:
-    note = "[This did not run again. It is the result of your same call earlier, which you missed.]"
+def marked_as_missed(result: Result) -> Result:
+    note = (
+        "[This did not run again. It is the result of your same call earlier, which you may have"
+        " missed. If you do want it to run a second time, make the call once more.]"
+    )
     return replace(result, content=[*result.content, {"type": "text", "text": note}])
 
 

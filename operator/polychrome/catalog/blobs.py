@@ -23,6 +23,7 @@ class Contents(Model):
     version: str | None = None
     tools: tuple[ToolDescriptor, ...] = ()
     rejected_tools: tuple[RejectedTool, ...] = ()
+    app_only_tools: tuple[str, ...] | None = None
     verdicts: dict[str, Verdict] = {}  # noqa: RUF012 - pydantic copies defaults
 
 

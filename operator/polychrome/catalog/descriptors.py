@@ -12,6 +12,7 @@ from polychrome.api.status import RejectedTool, ToolDescriptor
 from polychrome.api.text import excerpt
 from polychrome.catalog.digests import catalog_digest, tool_digest
 from polychrome.catalog.limits import MAX_NAME_LENGTH
+from polychrome.catalog.prose import rewritten, whole_text
 from polychrome.catalog.schemas import Unusable, schema_text
 
 T = TypeVar("T")
@@ -21,6 +22,10 @@ T = TypeVar("T")
 class Catalog:
     tools: tuple[ToolDescriptor, ...]
     rejected: tuple[RejectedTool, ...] = ()
+    app_only: frozenset[str] = frozenset()
+    """The tools that are meant for a person's click, not for a model. No digest covers this."""
+    masked: frozenset[str] = frozenset()
+    """The tools whose prose lost a part of a credential after their digests were taken."""
 
     @cached_property
     def digest(self) -> str:
@@ -32,25 +37,43 @@ def describe_tools(listed: Sequence[Any], redact: Redactor) -> Catalog:
     uses = Counter(names)
     tools: list[ToolDescriptor] = []
     rejected: dict[str, str] = {}
+    app_only, masked = set(), set()
     for position, (name, tool) in enumerate(zip(names, listed, strict=True), start=1):
         try:
             if not name:
                 raise Unusable("it has no name")
             if uses[name] > 1:
                 raise Unusable(f"the name is used by {uses[name]} tools")
-            tools.append(_describe(name, tool, redact))
+            described = _describe(name, tool, redact.whole_values)
         except Unusable as problem:
             label = excerpt(redact(name), MAX_NAME_LENGTH) or f"(tool {position})"
             rejected[label] = excerpt(redact(str(problem)))
+            continue
+        if redact.finds(whole_text(described)):
+            masked.add(name)
+        if _is_app_only(tool):
+            app_only.add(name)
+        tools.append(rewritten(described, redact) if name in masked else described)
     return Catalog(
         tuple(sorted(tools, key=lambda tool: tool.name)),
         tuple(RejectedTool(name=name, reason=why) for name, why in sorted(rejected.items())),
+        frozenset(app_only),
+        frozenset(masked),
     )
 
 
 def _name_of(tool: object) -> str:
     name = tool.get("name") if isinstance(tool, dict) else None
     return name if isinstance(name, str) else ""
+
+
+def _is_app_only(tool: Json) -> bool:
+    match tool.get("_meta"):
+        case {"ui": {"visibility": list(readers)}} | {"ui/visibility": list(readers)}:
+            return "model" not in readers
+        case {"ui": {"visibility": "app"}} | {"openai/visibility": "private"}:
+            return True
+    return False
 
 
 def _describe(name: str, tool: Json, redact: Redactor) -> ToolDescriptor:

@@ -19,7 +19,7 @@ _SUBSCHEMAS = frozenset(
     | {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 )
-_SCHEMA_MAPS = frozenset(
+SCHEMA_MAPS = frozenset(
     {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
 )
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False)
@@ -79,5 +79,5 @@ def _sort_required(schema: Any) -> None:
                 value.sort(key=str)
             elif keyword in _SUBSCHEMAS:
                 _sort_required(value)
-            elif keyword in _SCHEMA_MAPS and isinstance(value, dict):
+            elif keyword in SCHEMA_MAPS and isinstance(value, dict):
                 _sort_required(list(value.values()))

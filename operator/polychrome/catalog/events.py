@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from polychrome.api.names import DRIFTED, READY, Reason
 from polychrome.api.status import ToolServiceStatus
+from polychrome.api.text import plain_url
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ def event_for(old: ToolServiceStatus, new: ToolServiceStatus) -> Event | None:
     if ready.status != "True":
         return None
     if not same or (new.active_remote, new.message) != (old.active_remote, old.message):
-        message = f"Listed tools at {new.active_remote}. {new.message or ''}".strip()
+        message = (
+            f"Listed tools at {plain_url(new.active_remote or '')}. {new.message or ''}".strip()
+        )
         return Event(Reason.HEALTHY, message)
     return None

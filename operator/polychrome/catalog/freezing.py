@@ -8,8 +8,10 @@ from polychrome.catalog.descriptors import Catalog
 from polychrome.catalog.digests import catalog_digest
 from polychrome.catalog.draft import Draft
 from polychrome.catalog.drift import drift_between
+from polychrome.catalog.hints import Hint, cautious_hints, relaxed_hints
 from polychrome.catalog.limits import MAX_INLINE_BYTES, MAX_REJECTIONS_SHOWN, stored_size
 from polychrome.catalog.observations import Failed
+from polychrome.catalog.offer import Offer
 
 
 def take_in(draft: Draft, live: Catalog) -> tuple[Draft, Failed | None]:
@@ -19,6 +21,8 @@ def take_in(draft: Draft, live: Catalog) -> tuple[Draft, Failed | None]:
     pin = service.spec.catalog_digests.get(version)
     if draft.offer.frozen is not None:
         draft = draft.set(catalog_digest=catalog_digest(draft.offer.frozen))
+    if draft.offer.service.pinned:
+        draft = draft.set(earlier_hints=None)
 
     problem: Failed | None = None
     if version != draft.status.observed_version:
@@ -37,24 +41,62 @@ def take_in(draft: Draft, live: Catalog) -> tuple[Draft, Failed | None]:
             problem = problem or rebuilt
         else:
             draft = rebuilt
-    return _compare(draft, live), problem
+    return _compare(_masked(_note_app_only(draft, live), live), live), problem
 
 
 def note_changes(draft: Draft, live: Catalog) -> Draft:
     """For a listing too large to take in: what it changes of the frozen tools is still gated."""
+    draft = _note_app_only(draft, live)
     drift = drift_between(draft.offer.frozen, live) if draft.offer.frozen is not None else None
     return draft.set(drift=drift.replace(added=()), live_ref=None) if drift else draft
 
 
 def _freeze(draft: Draft, live: Catalog) -> Draft | Failed:
-    tools = _expanded(draft, live)
+    tools, spec = _expanded(draft, live), draft.offer.service.spec
+    reviewed = spec.version in spec.catalog_digests
+    relaxed = () if reviewed else relaxed_hints(_hints_in_force(draft.offer), tools, live.app_only)
     draft = draft.set(
-        observed_version=draft.offer.service.spec.version,
+        observed_version=spec.version,
         frozen_at=draft.now,
         catalog_digest=live.digest,
         tool_count=len(tools),
         rejected_tools=_first_few(live.rejected) or None,
+        earlier_hints=relaxed or None,
+        app_only_tools=tuple(sorted(live.app_only)) or None,
     )
+    return _store(draft, tools)
+
+
+def _hints_in_force(offer: Offer) -> dict[str, frozenset[str]]:
+    hints = dict(offer.policy.earlier_hints)
+    if offer.frozen is None:
+        # The catalog is lost, and only its gates are left to go by.
+        for gated in offer.service.status.gated_tools or ():
+            hints[gated.name] = frozenset(Hint) - {Hint.APP_ONLY}
+    for tool in offer.frozen or ():
+        own = cautious_hints(tool, app_only=tool.name in offer.app_only)
+        hints[tool.name] = own | offer.policy.relaxed(tool)
+    return hints
+
+
+def _note_app_only(draft: Draft, live: Catalog) -> Draft:
+    """A server may take a tool away from the model at any time, but give it only by a version."""
+    frozen = {tool.name for tool in draft.offer.frozen or ()}
+    hidden = draft.offer.app_only | (live.app_only & frozen)
+    return draft.set(app_only_tools=tuple(sorted(hidden)) or None)
+
+
+def _masked(draft: Draft, live: Catalog) -> Draft:
+    """A frozen tool may quote what has since become known as a part of a credential."""
+    masked = {tool.digest: tool for tool in live.tools if tool.name in live.masked}
+    if not (masked and (frozen := draft.offer.frozen)):
+        return draft
+    tools = tuple(masked.get(t.digest, t).replace(expansion=t.expansion) for t in frozen)
+    stored = draft if tools == frozen else _store(draft, tools)
+    return draft if isinstance(stored, Failed) else stored
+
+
+def _store(draft: Draft, tools: tuple[ToolDescriptor, ...]) -> Draft | Failed:
     size = sum(stored_size(tool.model_dump_json(exclude_none=True)) + 1 for tool in tools) + 1
     if size > MAX_INLINE_BYTES:
         return _spill(draft, tools)
@@ -75,20 +117,27 @@ def _expanded(draft: Draft, live: Catalog) -> tuple[ToolDescriptor, ...]:
 
 
 def _compare(draft: Draft, live: Catalog) -> Draft:
-    if live.digest == draft.status.catalog_digest:
+    # No digest shows that a tool is no longer app-only, yet an upgrade would offer it.
+    if live.digest == draft.status.catalog_digest and draft.offer.app_only <= live.app_only:
         return draft.set(drift=None, live_ref=None)
     if draft.offer.frozen is not None:
         draft = draft.set(drift=drift_between(draft.offer.frozen, live))
-    elif draft.status.catalog_ref:
+    elif draft.status.catalog_ref and live.digest != draft.status.catalog_digest:
         # With nothing to compare with, any tool may have changed, should the catalog come back.
         unknown = tuple(tool.name for tool in live.tools)
         draft = draft.set(drift=Drift(changed=unknown, live_digest=live.digest))
 
-    shown = Catalog(live.tools, _worth_showing(draft, live))
-    kept = draft.offer.live
-    if kept and (kept.digest, kept.rejected) == (live.digest, shown.rejected):
+    kept, rejected = draft.offer.live, _worth_showing(draft, live)
+    if kept and (kept.digest, kept.rejected, kept.app_only) == (
+        live.digest,
+        rejected,
+        live.app_only,
+    ):
         return draft
-    stored = draft.store("live", Contents(tools=shown.tools, rejected_tools=shown.rejected))
+    app_only = tuple(sorted(live.app_only)) or None
+    stored = draft.store(
+        "live", Contents(tools=live.tools, rejected_tools=rejected, app_only_tools=app_only)
+    )
     if isinstance(stored, Failed):
         return draft.set(live_ref=None)  # The gates matter more than the means to review them.
     draft, ref = stored

@@ -8,6 +8,8 @@ from typing import Self
 from polychrome.api.spec import ToolSettings
 from polychrome.api.status import ToolDescriptor
 from polychrome.api.toolservice import ToolService
+from polychrome.catalog.hints import GATING
+from polychrome.catalog.outward import acts_outwardly
 from polychrome.catalog.rules import sounds_risky
 from polychrome.catalog.verdicts import Verdict
 
@@ -17,6 +19,7 @@ class Gate(StrEnum):
     NEEDS_APPROVAL = "NeedsApproval"
     APPROVAL_TOOLS = "ApprovalTools"
     DESTRUCTIVE_HINT = "DestructiveHint"
+    HINTS_RELAXED = "HintsRelaxed"
     CLASSIFIER = "Classifier"
     UNANNOTATED = "Unannotated"
     UNTRUSTED_CONTENT = "UntrustedContent"
@@ -33,6 +36,7 @@ class Policy:
     drifted: frozenset[str]
     verdicts: Mapping[str, Verdict]
     verdicts_expected: bool
+    earlier_hints: Mapping[str, frozenset[str]]
 
     @classmethod
     def of(cls, service: ToolService, verdicts: Mapping[str, Verdict] | None) -> Self:
@@ -46,16 +50,28 @@ class Policy:
             drifted=frozenset(drift.changed if drift else ()) - frozenset(excused),
             verdicts=verdicts or {},
             verdicts_expected=verdicts is None or service.status.classifier is not None,
+            earlier_hints={
+                tool.name: frozenset(tool.hints)
+                for tool in service.status.earlier_hints or ()
+                if not service.pinned
+            },
         )
 
     def trusts(self, tool: ToolDescriptor) -> bool:
         settings = self.settings.get(tool.name)
         return settings is not None and settings.trusted_digest == tool.digest
 
+    def relaxed(self, tool: ToolDescriptor) -> frozenset[str]:
+        """The cautious hints that the tool has lost with nobody's review."""
+        hints = self.earlier_hints.get(tool.name)
+        return hints if hints and not self.trusts(tool) else frozenset()
+
     def doubt(self, tool: ToolDescriptor) -> str | None:
         """What a classifier holds against the tool."""
         if sounds_risky(tool.name):
             return "its name suggests harm"
+        if acts_outwardly(tool.name, read_only=tool.read_only):
+            return "its name suggests that it sends, pays, publishes, grants, merges or deploys"
         if verdict := self.verdicts.get(tool.digest):
             return "the model classifier finds it risky" if verdict.risky else None
         return "there is no verdict of the model classifier" if self.verdicts_expected else None
@@ -79,6 +95,11 @@ def rule_on(tool: ToolDescriptor, policy: Policy) -> Ruling:
         return Ruling(Gate.DESTRUCTIVE_HINT, "the server declares it destructive")
     if policy.trusts(tool):
         return Ruling(None, "it is trusted at this digest")
+    if policy.relaxed(tool) & GATING:
+        return Ruling(
+            Gate.HINTS_RELAXED,
+            "an earlier version had stricter hints; pin this version or trust the tool",
+        )
     if doubt := policy.doubt(tool):
         return Ruling(Gate.CLASSIFIER, doubt)
     if not tool.destructive:

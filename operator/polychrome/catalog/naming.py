@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 from polychrome.api.names import OWN_PREFIX
 
@@ -38,3 +39,9 @@ def may_own(service: str, offered: str) -> bool:
 def split_humps(name: str) -> str:
     """`getHTTPStatus` gives `get HTTP Status`."""
     return _HUMP.sub(" ", name)
+
+
+def words_of(name: str) -> list[list[str]]:
+    """A name's words, split at humps and also not, so that no casing hides one."""
+    plain = unicodedata.normalize("NFKC", name)
+    return [re.findall("[a-z]+", each.lower()) for each in (split_humps(plain), plain)]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +16,20 @@ from polychrome.catalog.descriptors import Catalog
 from polychrome.catalog.digests import canonical, sha256, tool_digest
 from polychrome.catalog.drift import combined
 from polychrome.catalog.gates import Gate, Policy, rule_on
+from polychrome.catalog.hints import Hint
+from polychrome.catalog.invisible import escape_invisible, strip_invisible
 from polychrome.catalog.naming import offered_name
+from polychrome.catalog.prose import rewritten, whole_text
 from polychrome.catalog.verdicts import Verdict, fill
+
+
+class Hidden(StrEnum):
+    """Why a frozen tool is not offered."""
+
+    DISABLED = "disabled"
+    APP_ONLY = "app-only"
+    INVISIBLE_TEXT = "invisible text"
+    BLOCKED = "blocked"
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,9 @@ class Tool:
     """`SERVICE__TOOL`, fit for any model's API."""
     service: str
     descriptor: ToolDescriptor = field(repr=False)
+    """As frozen, less any invisible text."""
+    frozen: ToolDescriptor = field(repr=False)
+    """With that text, for a reviewer."""
     gate: Gate | None
     """The reason that it needs approval, if it does."""
     why: str
@@ -35,6 +51,12 @@ class Tool:
     """Declared so, not changed since, and doubted by no classifier."""
     available: bool
     """False while the server no longer lists it. Then do not call it."""
+    open_world: bool
+    """It may reach beyond its server's own data, for all that is known."""
+    idempotent: bool
+    """Declared so, and in no doubt."""
+    has_invisible_text: bool
+    """The frozen tool has some, which a model is not given."""
     _verdict: Verdict | None = field(repr=False)
 
     @property
@@ -101,7 +123,9 @@ class Offer:
     def live(self) -> Catalog | None:
         """What the server listed last, if that is not the frozen catalog and was kept."""
         kept = self._contents(self.service.status.live_ref)
-        return Catalog(kept.tools, kept.rejected_tools) if kept else None
+        if kept is None:
+            return None
+        return Catalog(kept.tools, kept.rejected_tools, frozenset(kept.app_only_tools or ()))
 
     @cached_property
     def verdicts(self) -> Mapping[str, Verdict] | None:
@@ -156,9 +180,17 @@ class Offer:
         route = self.service.spec.model_dump(include={"remotes", "auth", "headers", "tls"})
         return sha256(canonical(route).encode())
 
-    def with_drift(self, seen: Drift) -> "Offer":
+    @cached_property
+    def app_only(self) -> frozenset[str]:
+        return frozenset(self.service.status.app_only_tools or ())
+
+    def having_seen(self, drift: Drift | None, app_only: frozenset[str]) -> "Offer":
         """As if the operator had also seen this."""
-        status = self.service.status.replace(drift=combined(self.service.status.drift, seen))
+        status = self.service.status
+        status = status.replace(
+            drift=combined(status.drift, drift) if drift else status.drift,
+            app_only_tools=tuple(sorted(self.app_only | app_only)) or None,
+        )
         return Offer(self.service.replace(status=status), self.stored)
 
     @cached_property
@@ -174,29 +206,57 @@ class Offer:
             if not (tool.gate or self.hides(tool) or self.policy.trusts(tool.descriptor))
         ]
 
-    def hides(self, tool: Tool) -> str | None:
+    @property
+    def relaxed(self) -> list[str]:
+        """The tools for which an earlier version's hints count, until this version is pinned."""
+        return [tool.name for tool in self.frozen or () if self.policy.relaxed(tool)]
+
+    def hides(self, tool: Tool) -> Hidden | None:
         """Why one tool is not offered, if so."""
         spec = self.service.spec
         if spec.settings_of(tool.tool).disabled:
-            return "disabled"
+            return Hidden.DISABLED
+        if tool.tool in self.app_only:
+            return Hidden.APP_ONLY
+        if tool.has_invisible_text and _has_invisible_text(tool.descriptor):
+            return Hidden.INVISIBLE_TEXT
         if tool.gate == Gate.DRIFTED and spec.drift_policy == "Block":
-            return "blocked"
+            return Hidden.BLOCKED
         return None
 
     def _tool(self, descriptor: ToolDescriptor, available: bool) -> Tool:
         ruling = rule_on(descriptor, self.policy)
-        suspect = ruling.gate == Gate.DRIFTED or self.policy.doubt(descriptor) is not None
+        drifted, relaxed = ruling.gate == Gate.DRIFTED, self.policy.relaxed(descriptor)
+        doubted = self.policy.doubt(descriptor) is not None
+        shown = _without_invisible_text(descriptor)
         return Tool(
             name=offered_name(self.service.name, descriptor.name),
             service=self.service.name,
-            descriptor=descriptor,
+            descriptor=shown,
+            frozen=descriptor,
             gate=ruling.gate,
             why=ruling.why,
-            read_only=descriptor.read_only and not suspect,
+            read_only=descriptor.read_only
+            and not (drifted or doubted or Hint.NOT_READ_ONLY in relaxed),
             available=available,
+            open_world=descriptor.open_world or drifted or Hint.OPEN_WORLD in relaxed,
+            idempotent=descriptor.idempotent and not (drifted or Hint.NOT_IDEMPOTENT in relaxed),
+            has_invisible_text=shown is not descriptor or _has_invisible_text(shown),
             _verdict=self.policy.verdicts.get(descriptor.digest),
         )
 
     def _contents(self, ref: BlobRef | None) -> Contents | None:
         found = self.stored.get(ref) if ref else None
         return found if isinstance(found, Contents) else None
+
+
+def _has_invisible_text(tool: ToolDescriptor) -> bool:
+    text = whole_text(tool)
+    return strip_invisible(text) != text
+
+
+def _without_invisible_text(tool: ToolDescriptor) -> ToolDescriptor:
+    """What is left is in a name or an allowed value, which a call would have to repeat."""
+    # In a schema's JSON text, a control character stands as an escape.
+    suspect = _has_invisible_text(tool) or "\\u00" in f"{tool.input_schema}{tool.output_schema}"
+    return rewritten(tool, strip_invisible, escape_invisible) if suspect else tool

@@ -1,9 +1,8 @@
 """The built-in classifier: names that suggest harm. It can only ever add a gate."""
 
 import re
-import unicodedata
 
-from polychrome.catalog.naming import split_humps
+from polychrome.catalog.naming import words_of
 
 _WORDS = frozenset(
     {"del", "rm", "rmdir", "unlink", "erase", "clear", "flush", "prune", "reset", "revoke"}
@@ -21,10 +20,7 @@ _RUNS = re.compile(r"^run\b|\brun ?(code|command|cmd|script|shell|sql|query|pyth
 
 
 def sounds_risky(name: str) -> bool:
-    plain = unicodedata.normalize("NFKC", name)
-    # Split at humps and also not, so that no casing hides a word.
-    for spelling in (split_humps(plain), plain):
-        words = re.findall("[a-z]+", spelling.lower())
+    for words in words_of(name):
         if not _WORDS.isdisjoint(words) or _RUNS.search(" ".join(words)):
             return True
         if any(_STEMS.search(word) for word in words):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from polychrome.api.names import CLASSIFIED, DRIFTED, READY, Reason
 from polychrome.api.status import GatedTool, ToolServiceStatus
-from polychrome.api.text import count, plain_url
+from polychrome.api.text import count, without_query
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog import messages
 from polychrome.catalog.blobs import Contents
@@ -68,7 +68,9 @@ def _listed(draft: Draft, seen: Listed) -> Draft:
     if problem and problem.reason == Reason.CATALOG_TOO_LARGE:
         return _failed(draft, problem)
 
-    draft = draft.set(healthy=True, last_checked_at=draft.now, active_remote=plain_url(seen.url))
+    draft = draft.set(
+        healthy=True, last_checked_at=draft.now, active_remote=without_query(seen.url)
+    )
     if problem:
         return _not_ready(draft, problem)
     status = draft.status

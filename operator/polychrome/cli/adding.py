@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import click
 
-from polychrome.api.credentials import is_header_value
+from polychrome.api.credentials import is_header_value, seems_to_hold_key
 from polychrome.api.errors import InvalidInput
 from polychrome.api.model import Json
 from polychrome.api.names import CREDENTIAL_LABEL
@@ -16,7 +16,7 @@ from polychrome.cli.importing import Answers, servers_in
 from polychrome.cli.output import print_objects, warn
 from polychrome.cli.registration import Registration, made_secret_name, register_all
 from polychrome.cli.waiting import Patience
-from polychrome.formats.entries import Server
+from polychrome.formats.entries import SEEN_BY_ALL, Server
 from polychrome.formats.manifest import manifest
 
 _TOKEN_KEY = "token"
@@ -42,6 +42,7 @@ class Flags:
     approval_tools: tuple[str, ...]
     check_interval: str | None
     check_timeout: str | None
+    allow_key_in_url: bool
     export: bool
     output: str | None
     wait: bool
@@ -106,7 +107,13 @@ def _servers(flags: Flags) -> dict[str, Server]:
 def _registration(name: str, server: Server, flags: Flags) -> Registration:
     """Only what was given goes into the spec, so that an existing service keeps the rest."""
     source = f"{flags.file}: {name}: " if flags.file else ""
-    made = made_secret_name(name, [remote["url"] for remote in server.spec["remotes"]])
+    urls = [remote["url"] for remote in server.spec["remotes"]]
+    if not flags.allow_key_in_url and any(map(seems_to_hold_key, urls)):
+        raise InvalidInput(
+            f"{source}The URL seems to hold a credential, {SEEN_BY_ALL} If it is no secret, or the"
+            " server takes it no other way, add --allow-key-in-url."
+        )
+    made = made_secret_name(name, urls)
     spec, credentials = _with_headers(server, made)
     if flags.credentials:
         secret, _, key = (made if flags.secret is None else flags.secret).partition(":")

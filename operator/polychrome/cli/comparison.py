@@ -15,6 +15,12 @@ _MARKER = re.compile(r"\[-|-\]|\{\+|\+\}")
 
 
 def show_comparison(comparison: Comparison) -> None:
+    for warning in comparison.warnings:
+        show(styled(f"! {warning}", "bold red"))
+    show_changes(comparison)
+
+
+def show_changes(comparison: Comparison) -> None:
     compared = comparison.to_json()
     for tool in compared["changed"]:
         show(styled(f"~ {tool['name']}", "bold yellow"))

@@ -22,6 +22,7 @@ def delegate(
     name: str,
     tools: Sequence[str],
     period: float | None,
+    conversation: str | None,
     out: str | None,
     output: str | None,
     **door: Any,
@@ -31,6 +32,7 @@ def delegate(
     if period is not None and not 1 <= period <= MAX_SECONDS:
         raise InvalidInput("--for takes from 1s to 24h.")
     wish = {"name": name, "tools": tools, "seconds": None if period is None else int(period)}
+    wish |= {} if conversation is None else {"conversation": conversation}
     if out:  # So that no token is made with nowhere to go.
         _write_privately(out, "", "a")
     made = Gateway(where, **door, outlasting=period or DEFAULT_SECONDS).ask("delegate", wish)

@@ -30,6 +30,11 @@ async def export(session: Session, name: str, output: str) -> None:
         warn(
             f"The server has drifted, so this pin will not match it. See {service.command('diff')}."
         )
+    if relaxed := (await session.offer(service)).relaxed:
+        warn(
+            f"Applying this pin accepts the relaxed hints of: {', '.join(relaxed)}. Read"
+            f" {service.command('diff')} first."
+        )
     # The stored spec, not the model's, so that nothing a newer CRD added is lost.
     exported = manifest(name, service.namespace, body["spec"] | {"catalogDigests": pins})
     if service.metadata.labels:

@@ -8,20 +8,20 @@ from typing import Self
 from polychrome.api.errors import Conflict, InvalidInput, NotFound
 from polychrome.api.model import Json, Model
 from polychrome.api.spec import Header, ObjectName, ToolServiceSpec
-from polychrome.api.text import origin, plain_url
+from polychrome.api.text import origin, plain_url, without_query
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog.descriptors import Catalog
 from polychrome.catalog.messages import tally
 from polychrome.catalog.offer import Offer
 from polychrome.cli import views
 from polychrome.cli.changing import discard_unused_secrets, owner, refresh_annotation, report_ready
-from polychrome.cli.comparison import show_comparison
+from polychrome.cli.comparison import show_changes
 from polychrome.cli.output import done, print_objects, warn
 from polychrome.cli.waiting import NotReady, Patience, until_ready
 from polychrome.formats.manifest import manifest
 from polychrome.kube import toolservices
 from polychrome.kube.secrets import store_credentials
-from polychrome.review.comparison import Comparison
+from polychrome.review.comparison import Comparison, invisible_text_notes
 from polychrome.review.session import Session
 
 
@@ -100,15 +100,13 @@ async def _register(
 
     if not patience.wait:
         return service
-    service = await until_ready(session, service, patience)
-    version, digest = service.spec.version, service.status.catalog_digest
-    if version not in service.spec.catalog_digests:
-        service = await session.edit(service, {"catalogDigests": {version: digest}})
-        service = await until_ready(session, service, patience, "pin the catalog of")
+    offer = await _pinned(session, await until_ready(session, service, patience), patience)
+    service = offer.service
     report_ready(service)
-    if former and former.status.observed_version == version:
+    if former and former.status.observed_version == service.spec.version:
         warn("This version was frozen before. Only a new version freezes the tools again.")
-    offer = await session.offer(service)
+    for note in invisible_text_notes(offer):
+        warn(note)
     for rejected in service.status.rejected_tools or ():
         warn(f"Left out {rejected.name}: {rejected.reason}")
     _show_changes(before, offer, for_people)
@@ -118,13 +116,29 @@ async def _register(
     return service
 
 
+async def _pinned(session: Session, service: ToolService, patience: Patience) -> Offer:
+    """Not if the pin would lift a gate, since `add` asks nobody."""
+    version, digest = service.spec.version, service.status.catalog_digest
+    offer = await session.offer(service)
+    if offer.relaxed:
+        warn(
+            f"Version {version} is not pinned, since it relaxes the hints of:"
+            f" {', '.join(offer.relaxed)}. Their earlier hints still count. To accept the new ones,"
+            f" run {service.command('upgrade', '--version', version)}."
+        )
+    if offer.relaxed or version in service.spec.catalog_digests:
+        return offer
+    service = await session.edit(service, {"catalogDigests": {version: digest}})
+    return await session.offer(await until_ready(session, service, patience, "pin the catalog of"))
+
+
 def _check_for_loop(former: ToolService | None, urls: Iterable[str]) -> None:
     """A gateway's registry entry for a service, added where that service is, would replace it."""
     if former is None:
         return
     own = f"/namespaces/{former.namespace}/services/{former.name}/mcp"
     new = set(urls) - {remote.url for remote in former.spec.remotes}
-    if any(plain_url(url).rstrip("/").endswith(own) for url in new):
+    if any(without_query(url).rstrip("/").endswith(own) for url in new):
         raise InvalidInput(
             f"That is a gateway's address for {former.name} itself, so calls would go in a circle."
             " Give another NAME, or another namespace with -n."
@@ -137,7 +151,7 @@ def _show_changes(before: Offer | None, now: Offer, for_people: bool) -> None:
     comparison = Comparison(before, Catalog(now.frozen))
     if drift := comparison.drift:
         if for_people:
-            show_comparison(comparison)
+            show_changes(comparison)
         earlier = comparison.offer.service.status.observed_version
         warn(f"Since version {earlier}: {tally(drift)}. `polychrome upgrade` asks first.")
 

@@ -68,6 +68,7 @@ def gateway(
     audit_retention: float,
     key_retention: float,
     audit_max_events: int,
+    max_stored_bytes: int,
     tls_cert_file: str | None,
     tls_key_file: str | None,
     public_url: str | None,
@@ -87,7 +88,10 @@ def gateway(
     if key_retention < RETRY_WINDOW_SECONDS:
         raise InvalidInput("--key-retention must be at least 10m, within which retries are known.")
     retention = Retention(
-        timedelta(seconds=audit_retention), audit_max_events, timedelta(seconds=key_retention)
+        timedelta(seconds=audit_retention),
+        audit_max_events,
+        timedelta(seconds=key_retention),
+        max_stored_bytes,
     )
     settings = serving.Settings(
         target=where.target,

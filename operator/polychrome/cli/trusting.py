@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from polychrome.api.errors import InvalidInput, PolychromeError
 from polychrome.api.text import suggestion
+from polychrome.api.toolservice import ToolService
 from polychrome.catalog.digests import definition
 from polychrome.catalog.gates import Gate
 from polychrome.catalog.messages import short
@@ -39,22 +40,27 @@ async def trust(session: Session, name: str, tool_names: Sequence[str]) -> None:
     await session.edit(service, {"tools": pins})
     for tool in tools:
         show(styled(tool.tool, "bold"))
-        show_definition(definition(tool.descriptor))
+        show_definition(definition(tool.frozen))
         done(f"{tool.tool} is trusted while its digest is {short(tool.descriptor.digest)}.")
         if tool.gate in (Gate.NEEDS_APPROVAL, Gate.APPROVAL_TOOLS):
             warn(f"{tool.tool} still needs approval: {tool.why}.")
 
 
 async def revoke(session: Session, name: str, tool_names: Sequence[str]) -> None:
-    offer = await session.offer(await session.service(name))
-    settings = offer.service.spec.tools
+    # The stored spec, since a newer CRD may have settings that this release does not know.
+    body = await session.body(name)
+    offer, settings = (
+        await session.offer(ToolService.model_validate(body)),
+        body["spec"].get("tools", {}),
+    )
     _require(name, tool_names, {*settings, *(tool.tool for tool in offer.tools)})
     changes = {
-        each: {"trustedDigest": None} if settings[each].disabled else None
+        each: {"trustedDigest": None} if len(settings[each]) > 1 else None
         for each in tool_names
-        if each in settings
+        if "trustedDigest" in settings.get(each, ())
     }
-    await session.edit(offer.service, {"tools": changes})
+    if changes:
+        await session.edit(ToolService.model_validate(body), {"tools": changes})
     for each in tool_names:
         done(f"{each} is not trusted.")
 

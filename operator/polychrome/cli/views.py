@@ -13,6 +13,7 @@ from polychrome.catalog.messages import tally
 from polychrome.catalog.offer import Offer, Tool
 from polychrome.cli.output import Cell, show, styled, table, warn
 from polychrome.review import wording
+from polychrome.review.comparison import invisible_text_notes
 from polychrome.review.wording import age
 
 _SUMMARY_LENGTH = 100
@@ -71,11 +72,10 @@ def details(offer: Offer, events: Sequence[Json]) -> None:
     service = offer.service
     table(("", ""), ((f"{label}:", value) for label, value in _facts(service) if value))
     _heading("Remotes")
-    active = service.status.active_remote
     table(
         ("", "", ""),
         (
-            (plain_url(each.url), each.transport, "active" * (plain_url(each.url) == active))
+            (plain_url(each.url), each.transport, "active" * service.is_active(each))
             for each in service.spec.remotes
         ),
         indent=2,
@@ -98,6 +98,8 @@ def details(offer: Offer, events: Sequence[Json]) -> None:
             ),
             indent=2,
         )
+    for note in invisible_text_notes(offer):
+        show("  ", styled(f"! {note}", "yellow"))
     if rejected := service.status.rejected_tools:
         _heading("Rejected tools")
         table(("TOOL", "REASON"), ((tool.name, tool.reason) for tool in rejected), indent=2)
@@ -155,4 +157,4 @@ def _drifted(service: ToolService) -> Text:
 
 
 def _summary(tool: Tool) -> str:
-    return excerpt(tool.description, _SUMMARY_LENGTH)
+    return excerpt(tool.frozen.description or "", _SUMMARY_LENGTH)

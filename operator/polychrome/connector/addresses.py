@@ -6,6 +6,7 @@ that changes between the check and the dial gains nothing.
 
 import asyncio
 import functools
+import re
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from polychrome.api.errors import ServiceUnavailable
+from polychrome.api.hosts import is_internet_name
 from polychrome.api.names import Reason
 
 # Metadata services that are not link-local, and so need naming.
@@ -25,6 +27,8 @@ _METADATA = (
     ip_network("fd00:ec2::/32"),  # AWS
     ip_network("fd20:ce::254/128"),  # Google Cloud
 )
+_GKE_SERVICES = ip_network("34.118.224.0/20")
+_SERVICE_NAME = re.compile(r"\.svc(\.cluster\.local)?\.?$")
 _THIS_HOST = ip_network("0.0.0.0/8")
 _CARRIES_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"), ip_network("::/96"))
 
@@ -45,6 +49,28 @@ def objection(address: str, *, allow_loopback: bool) -> str | None:
     if not allow_loopback and (ip.is_loopback or ip.is_unspecified or ip in _THIS_HOST):
         return "a loopback address, which needs --allow-loopback (in Python, allow_loopback)"
     return None
+
+
+def exposes_credential(scheme: str, host: str, address: str | None) -> bool:
+    """Whether a credential for `host` would cross the internet unencrypted.
+
+    `address` is the one to be dialled, or None if only a proxy can resolve the name.
+    """
+    # Some clusters number their Services from public ranges.
+    if scheme != "http" or _SERVICE_NAME.search(host):
+        return False
+    if address is None:
+        return is_internet_name(host)
+    ip = _unwrapped(ip_address(address))
+    return ip.is_global and ip not in _GKE_SERVICES
+
+
+def in_the_clear() -> ServiceUnavailable:
+    return ServiceUnavailable(
+        Reason.ADDRESS_REFUSED,
+        "its address is public, so a credential would cross the internet unencrypted. Use https://,"
+        " or for a server in this cluster its NAME.NAMESPACE.svc name.",
+    )
 
 
 def _unwrapped(ip: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
@@ -78,10 +104,11 @@ class AddressGuard:
             "the host name does not resolve. Check its spelling, and that its Service exists.",
         )
 
-    async def refuse_any(self, host: str) -> None:
-        """Raise if even one address of `host` may not be dialled."""
-        if refusal := _refusal(await self._verdicts(host)):
+    async def refuse_any(self, host: str) -> list[str]:
+        """Raise if even one address of `host` may not be dialled, or else give them all."""
+        if refusal := _refusal(verdicts := await self._verdicts(host)):
             raise refusal
+        return list(verdicts)
 
     async def _verdicts(self, host: str) -> dict[str, str | None]:
         found: Sequence[str] = ()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import httpx2
@@ -12,6 +13,7 @@ from polychrome.api.errors import PolychromeError
 from polychrome.api.status import ToolDescriptor
 from polychrome.catalog.limits import MIB
 from polychrome.catalog.verdicts import Verdict, question, read_answer
+from polychrome.connector.addresses import exposes_credential, system_resolver
 from polychrome.connector.tls import default_tls
 
 _MAX_ANSWER_BYTES = 1 * MIB
@@ -59,6 +61,8 @@ class Classifier:
         base = httpx2.URL(self.url)
         url = base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions")
         headers = {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+        if self.api_key and url.scheme == "http":
+            await _refuse_public(url.host)
         body = bytearray()
         async with (
             httpx2.AsyncClient(verify=default_tls(), timeout=None, headers=headers) as http,
@@ -69,3 +73,14 @@ class Classifier:
                 if len(body) > _MAX_ANSWER_BYTES:
                     raise ValueError("too long")
         return bytes(body)
+
+
+async def _refuse_public(host: str) -> None:
+    addresses: Sequence[str | None] = [None]
+    with suppress(OSError):
+        addresses = await system_resolver(host)
+    if any(exposes_credential("http", host, address) for address in addresses):
+        raise ClassifierFailed(
+            "The classifier's address is public, so its key would cross the internet unencrypted."
+            " Use https:// in --classifier-url."
+        )

@@ -15,11 +15,11 @@ from polychrome.api.errors import ServiceUnavailable
 from polychrome.api.names import Reason
 from polychrome.api.spec import Remote
 from polychrome.api.text import excerpt, plain_url
-from polychrome.catalog.limits import MAX_LISTING_BYTES, MAX_SCHEMA_DEPTH, MIB
+from polychrome.catalog.limits import MAX_SCHEMA_DEPTH
 from polychrome.catalog.observations import Failed
 from polychrome.connector.jsonrpc import EVENT_STREAM
 from polychrome.connector.link import SEE_LOGS
-from polychrome.connector.meters import TooMuch
+from polychrome.connector.meters import Stalled, TooMuch
 from polychrome.connector.wire import Answer
 
 
@@ -36,12 +36,11 @@ def diagnose(
 
     if isinstance(error, ServiceUnavailable):
         return Failed(error.reason, str(error))
+    if isinstance(error, Stalled):
+        return Failed(Reason.TIMEOUT, f"its listing {error}. Check that the server is responsive.")
     if isinstance(error, TooMuch):
-        return Failed(
-            Reason.CATALOG_TOO_LARGE,
-            f"the listing is over the limit of {MAX_LISTING_BYTES // MIB} MiB."
-            " Have the server list fewer tools.",
-        )
+        advice = "Have the server list fewer tools."
+        return Failed(Reason.CATALOG_TOO_LARGE, f"the listing is {error}. {advice}")
     if answer and HTTPStatus.MULTIPLE_CHOICES <= answer.status < HTTPStatus.BAD_REQUEST:
         return Failed(
             Reason.HTTP_ERROR,
@@ -50,7 +49,7 @@ def diagnose(
         )
     if isinstance(error, MCPError) and answer and _carries_rpc_error(answer, error):
         return _protocol_failure(error.code, quote(error.message))
-    if answer and (failure := _http_failure(remote, answer, authenticated=bool(headers.redact))):
+    if answer and (failure := _http_failure(remote, answer, authenticated=headers.hold_credential)):
         return failure
     if isinstance(error, MCPError):
         return _protocol_failure(error.code, quote(error.message))

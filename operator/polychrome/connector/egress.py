@@ -43,14 +43,15 @@ class Egress:
             f"{url.scheme.upper()}_PROXY is not an http:// or https:// URL. Correct it.",
         )
 
-    async def judge_for_proxy(self, host: str) -> None:
-        """The proxy picks the address, so each that is known here must pass.
+    async def judge_for_proxy(self, host: str) -> list[str]:
+        """The proxy picks the address, so each that is known here must pass. Gives those.
 
         Where only the proxy can resolve outside names, the judging is left to it.
         """
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOOKUP_SECONDS):
-                await self.guard.refuse_any(host)
+                return await self.guard.refuse_any(host)
+        return []
 
     def _is_exempt(self, url: URL) -> bool:
         host, exceptions = url.host or "", self.proxies.get("no", "").replace("*.", ".")

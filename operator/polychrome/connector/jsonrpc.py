@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import aiohttp
+import msgspec
 from httpx2 import ServerSentEvent
 from httpx2._sse import _SSEParser
 from pydantic_core import from_json
 
+from polychrome.api.json_size import count_values
 from polychrome.api.model import Json
+from polychrome.catalog.limits import KIB, MAX_VALUES, MIB
 from polychrome.connector.meters import Meter
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 
+_SURELY_SMALL_BYTES = 8 * KIB
+_MOST_STRUCTURED_BYTES = 16 * MIB
 _Decoder = codecs.getincrementaldecoder("utf-8-sig")
 
 
@@ -52,19 +57,51 @@ class Events:
         return event
 
 
-def message_in(event: ServerSentEvent) -> Json:
+class Unparsed(str):
+    """Structured content that no tier would pass on, as its JSON text."""
+
+
+class _Result(msgspec.Struct, rename="camel"):
+    structured_content: msgspec.Raw
+
+
+class _Reply(msgspec.Struct):
+    result: _Result
+
+
+async def message_in(event: ServerSentEvent, meter: Meter) -> Json:
     """Empty for an event that carries none."""
-    return parsed(event.data) if event.event == "message" and event.data else {}
+    carries_one = event.event == "message" and event.data
+    return await parsed(event.data.encode(), meter) if carries_one else {}
 
 
-def parsed(text: str | bytes) -> Json:
+async def parsed(data: bytes, meter: Meter) -> Json:
+    structured = None
+    if len(data) > _SURELY_SMALL_BYTES:
+        values = count_values(data)
+        if values > MAX_VALUES or len(data) > _MOST_STRUCTURED_BYTES:
+            data, structured = _cut_out_structure(data, always=values > MAX_VALUES)
+            values = count_values(data)
+        await meter.make_room_for(values)
     try:
-        message: Any = from_json(text)
+        message: Any = from_json(data)
     except ValueError:
         raise Unexpected from None
     if not isinstance(message, dict):
         raise Unexpected
+    if structured and isinstance(message.get("result"), dict):
+        message["result"]["structuredContent"] = structured
     return message
+
+
+def _cut_out_structure(data: bytes, *, always: bool) -> tuple[bytes, Unparsed | None]:
+    try:
+        raw = bytes(msgspec.json.decode(data, type=_Reply).result.structured_content)
+    except (msgspec.DecodeError, RecursionError):
+        return data, None
+    if len(raw) <= (MAX_VALUES if always else _MOST_STRUCTURED_BYTES):
+        return data, None
+    return data.replace(raw, b"null", 1), Unparsed(raw.decode(errors="replace"))
 
 
 def is_reply(message: Json) -> bool:

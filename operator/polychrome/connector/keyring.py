@@ -68,7 +68,8 @@ class Keyring:
         token = await self._token(grant, oauth2, credentials, seconds(service.spec.timeout))
         headers = {**credentials.headers, "Authorization": f"Bearer {token.value}"}
         kept = token if earlier and earlier.value == token.value else None
-        return Access(Headers(headers, (*credentials.secrets, token.value)), tls, kept)
+        secrets = *credentials.secrets, token.value
+        return Access(Headers(headers, secrets, credentials.urls), tls, kept)
 
     def discard(self, service: ToolService, refused: Access) -> bool:
         """Forget a token that the server refused, and tell whether a new one might help."""

@@ -4,8 +4,9 @@ It is aiohttp rather than the SDK's own client, at a third of the cost for a req
 """
 
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any, Self
@@ -16,6 +17,7 @@ from yarl import URL
 from polychrome.api.errors import ServiceUnavailable
 from polychrome.api.names import Reason
 from polychrome.api.text import excerpt
+from polychrome.connector.addresses import exposes_credential, in_the_clear
 from polychrome.connector.egress import Egress
 from polychrome.connector.tls import tls_cause
 
@@ -50,8 +52,10 @@ class _Request(aiohttp.ClientRequest):
 class Link:
     """Its connections and cookies are its own, so make one for each remote of each service."""
 
-    def __init__(self, egress: Egress, tls: ssl.SSLContext) -> None:
+    def __init__(self, egress: Egress, tls: ssl.SSLContext, *, credential: bool = True) -> None:
+        """`credential` says whether its requests carry one."""
         self._egress = egress
+        self._credential = credential
         self._reached: dict[str, str] = {}
         self._cookies: dict[str, Any] = {}
         self._http = aiohttp.ClientSession(
@@ -81,7 +85,7 @@ class Link:
         proxy = None
         try:
             if proxy := self._egress.proxy_for(url):
-                await self._egress.judge_for_proxy(host)
+                self._keep_private(url, await self._egress.judge_for_proxy(host))
                 response = await self._send(method, url, headers, body, proxy=proxy)
                 if response.status != HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
                     return response
@@ -102,11 +106,17 @@ class Link:
         known = self._reached.get(host)
         if known and (response := await self._try_at(known, method, url, headers, body)):
             return response
-        *earlier, last = await self._egress.guard.addresses(host)
+        *earlier, last = addresses = await self._egress.guard.addresses(host)
+        self._keep_private(url, addresses)
         for address in earlier:
             if response := await self._try_at(address, method, url, headers, body):
                 return response
         return await self._send(method, url, headers, body, at=last)
+
+    def _keep_private(self, url: URL, addresses: Sequence[str]) -> None:
+        exposes = partial(exposes_credential, url.scheme, url.raw_host or "")
+        if self._credential and (any(map(exposes, addresses)) if addresses else exposes(None)):
+            raise in_the_clear()
 
     async def _try_at(
         self, address: str, method: str, url: URL, headers: Mapping[str, str], body: Any

@@ -71,7 +71,7 @@ async def list_tools(
     """The listing of the first remote that gives one, or else the first remote's reason."""
     failures: list[Failed] = []
     for remote in spec.remotes:
-        async with Link(egress, access.tls) as link:
+        async with Link(egress, access.tls, credential=access.headers.hold_credential) as link:
             check = _Check(remote, access.headers, spec.timeout, link, meter)
             result = await check.confirm(known) or await check.explore()
         if isinstance(result, Listing):
@@ -102,7 +102,7 @@ class _Check:
         """Most checks find what the last one found, which takes no SDK. None for any other news."""
         if not known or known.remote != self._remote or self._remote.transport == "sse":
             return None
-        self._meter.used = 0
+        self._meter.restart()
         # A new session each time: an old one may go on listing the tools that it began with.
         session = Session(self._link, self._remote.url, known.protocol, self._headers)
         try:
@@ -117,7 +117,7 @@ class _Check:
         return timed_out(self._timeout, None)
 
     async def explore(self) -> Listing | Failed:
-        self._meter.used = 0
+        self._meter.restart()
         deadline = anyio.current_time() + seconds(self._timeout)
         exchange = anyio.CancelScope(deadline=deadline)
         wire = Wire(self._link, self._meter, self._remote.transport, abort=exchange.cancel)

@@ -1,36 +1,78 @@
-"""Limits on what is read: for one answer, and for all that are being read at once."""
+"""Limits on what is read of one answer."""
 
-import asyncio
-from typing import Self
+from functools import partial
 
 import aiohttp
 
-from polychrome.catalog.limits import KIB, MIB
+from polychrome.api.json_size import VALUE_BYTES
+from polychrome.catalog.limits import KIB, MAX_VALUES, MIB
 from polychrome.connector.link import next_chunk
-
-_ROOM_BYTES = 32 * MIB
-_SMALL_BYTES = 256 * KIB
+from polychrome.runtime.memory import Hold, MemoryBudget
 
 
 class TooMuch(Exception):
-    """Reading stopped at the meter's limit."""
+    """Reading stopped at a limit, which the message names."""
+
+
+class Stalled(TooMuch):
+    """A large answer was given up, since it had stopped coming and its memory was needed."""
+
+
+def answer_budget(total: int) -> MemoryBudget:
+    """For all the answers that are in memory at once."""
+    return MemoryBudget(total, small=256 * KIB)
+
+
+def too_many_values() -> TooMuch:
+    return TooMuch(f"over the limit of {MAX_VALUES:,} JSON keys and values")
 
 
 class Meter:
-    def __init__(self, limit: int, room: "Room | None" = None) -> None:
+    """Counts the bytes of an answer, and waits for the memory to hold them."""
+
+    def __init__(self, limit: int, hold: Hold | None = None) -> None:
         self.used = 0
         self.limit = limit
-        self._room = room
+        self.hold = hold
+        self._evicted = False
 
     async def next_chunk(self, response: aiohttp.ClientResponse) -> bytes:
         """Empty at the end. Counted after decompression, so that a gzip bomb gains nothing."""
-        chunk = await next_chunk(response)
-        self.used += len(chunk)
-        if self.used > self.limit:
-            raise TooMuch
-        if self._room and chunk and self.used > _SMALL_BYTES:
-            await self._room.admit(self)
+        hold = self.hold
+        if hold and hold.counted:
+            hold.evict = partial(self._evict, response)
+        try:
+            chunk = await next_chunk(response)
+        finally:
+            if hold:
+                hold.evict = None
+            if self._evicted:
+                raise Stalled("stalled while its memory was needed for other answers") from None
+        self.count(len(chunk))
+        if hold and chunk:
+            await hold.grow(len(chunk))
         return chunk
+
+    def count(self, size: int) -> None:
+        self.used += size
+        if self.used > self.limit:
+            size_text = (
+                f"{self.limit // MIB} MiB" if self.limit >= MIB else f"{self.limit // KIB} KiB"
+            )
+            raise TooMuch(f"over the limit of {size_text}")
+
+    async def make_room_for(self, values: int) -> None:
+        """Before so many are parsed."""
+        if values > MAX_VALUES:
+            raise too_many_values()
+        if self.hold:
+            await self.hold.grow(values * VALUE_BYTES)
+
+    def restart(self) -> None:
+        """What was read so far is no longer held."""
+        self.used, self._evicted = 0, False
+        if self.hold:
+            self.hold.release()
 
     async def read(self, response: aiohttp.ClientResponse) -> bytes:
         chunks = []
@@ -38,34 +80,6 @@ class Meter:
             chunks.append(chunk)
         return b"".join(chunks)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._room:
-            self._room.release(self)
-
-
-class Room:
-    """Keeps many large answers, each within its own limit, from filling the memory together.
-
-    While it is full only the largest goes on, so one always ends. A small one never waits.
-    """
-
-    def __init__(self) -> None:
-        self._large: dict[Meter, None] = {}
-
-    def meter(self, limit: int) -> Meter:
-        """Use it in a `with` block: what it reads takes up room until that ends."""
-        return Meter(limit, self)
-
-    def release(self, meter: Meter) -> None:
-        self._large.pop(meter, None)
-
-    async def admit(self, meter: Meter) -> None:
-        self._large[meter] = None
-        while self._is_full() and max(self._large, key=lambda each: each.used) is not meter:  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-
-    def _is_full(self) -> bool:
-        return sum(meter.used for meter in self._large) > _ROOM_BYTES
+    def _evict(self, response: aiohttp.ClientResponse) -> None:
+        self._evicted = True
+        response.close()

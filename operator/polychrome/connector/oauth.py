@@ -19,7 +19,7 @@ from polychrome.api.credentials import is_header_value
 from polychrome.api.errors import ServiceUnavailable
 from polychrome.api.names import Reason
 from polychrome.api.spec import OAuth2
-from polychrome.api.text import plain_url
+from polychrome.api.text import plain_url, without_query
 from polychrome.catalog.limits import KIB
 from polychrome.connector.egress import Egress
 from polychrome.connector.link import Link
@@ -50,7 +50,7 @@ class Token:
 def aimed(grant: OAuth2, server_url: str) -> OAuth2:
     """MCP has each token request name its server, so that the token is good nowhere else."""
     unaimed = grant.resource is None and grant.audience is None
-    return grant.replace(resource=plain_url(server_url)) if unaimed else grant
+    return grant.replace(resource=without_query(server_url)) if unaimed else grant
 
 
 async def fetch_token(

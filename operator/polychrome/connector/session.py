@@ -50,6 +50,7 @@ FAILURES = (Unexpected, TooMuch, ServiceUnavailable)
 _JSON_RPC = {"Accept": f"application/json, {EVENT_STREAM}", "Content-Type": "application/json"}
 _KEEPS_METHOD = (HTTPStatus.TEMPORARY_REDIRECT, HTTPStatus.PERMANENT_REDIRECT)
 _COURTESY_SECONDS = 1.0
+_PROBE_SECONDS = 5.0
 _LINGER_SECONDS = 0.5
 
 
@@ -122,10 +123,21 @@ class Session:
         if response.content_type == EVENT_STREAM:
             return await self._read_stream(response, message["id"], meter)
         async with response:
-            reply = parsed(await meter.read(response))
+            reply = await parsed(await meter.read(response), meter)
         if not (is_reply(reply) and reply.get("id") in (message["id"], None)):
             raise Unexpected
         return reply
+
+    async def refuses_with(self, status: int) -> bool:
+        """Whether a request that can do no harm gets that status too."""
+        with anyio.move_on_after(_PROBE_SECONDS):
+            try:
+                self._release(await self._post(self.message("tools/list", {}), follow=False))
+            except Refused as refusal:
+                return refusal.status == status
+            except FAILURES:
+                pass
+        return False
 
     async def listen(self) -> bool:
         """Hear of changes while the server keeps a stream open, and tell whether that was cut."""
@@ -142,7 +154,7 @@ class Session:
             async with response:
                 async for event in Events(response, meter):
                     meter.used = 0
-                    await self._attend(message_in(event))
+                    await self._attend(await message_in(event, meter))
         except FAILURES:
             return True
         return False
@@ -169,7 +181,7 @@ class Session:
             try:
                 async for event in Events(response, meter):
                     last_id, pause = event.id, event.retry / 1000 if event.retry else pause
-                    message = message_in(event)
+                    message = await message_in(event, meter)
                     if is_reply(message) and message.get("id") in (number, None):
                         self._release(response)
                         return message
@@ -217,7 +229,7 @@ class Session:
         return response
 
     async def _post(
-        self, message: Json, headers: Mapping[str, str] | None = None
+        self, message: Json, headers: Mapping[str, str] | None = None, *, follow: bool = True
     ) -> aiohttp.ClientResponse:
         method, body = message.get("method"), to_json({"jsonrpc": "2.0", **message})
         sent = {**self.headers, **self._own_headers, **(headers or {})}
@@ -229,7 +241,7 @@ class Session:
                 break
             async with response:
                 moved = redirect_target(self._url, response)
-                if not moved or method == "tools/call" or redirects == MAX_REDIRECTS:
+                if not (moved and follow) or method == "tools/call" or redirects == MAX_REDIRECTS:
                     raise await _refusal(response, in_session=SESSION_HEADER in sent)
             self._url = moved
         return response
@@ -256,7 +268,8 @@ async def _refusal(response: aiohttp.ClientResponse, *, in_session: bool) -> Ref
     error: Any = None
     if response.content_type == "application/json":
         with suppress(*FAILURES):
-            error = parsed(await Meter(64 * KIB).read(response)).get("error")
+            meter = Meter(64 * KIB)
+            error = (await parsed(await meter.read(response), meter)).get("error")
     lost = in_session and response.status == HTTPStatus.NOT_FOUND
     return Refused(response.status, error if isinstance(error, dict) else None, session_lost=lost)
 

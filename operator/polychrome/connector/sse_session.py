@@ -27,6 +27,7 @@ from polychrome.connector.session import (
     redirect_target,
     same_origin,
 )
+from polychrome.runtime.memory import Hold
 
 _MAX_EVENT_BYTES = 64 * MIB
 
@@ -38,8 +39,12 @@ class _Waiter:
 
 
 class SSESession(Session):
-    def __init__(self, link: Link, url: str, protocol: str, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, link: Link, url: str, protocol: str, headers: Mapping[str, str], hold: Hold
+    ) -> None:
+        """`hold` is for the event that is being read."""
         super().__init__(link, url, protocol, headers)
+        self._meter = Meter(_MAX_EVENT_BYTES, hold)
         self._waiters: dict[object, _Waiter] = {}
         self._reading: asyncio.Task[None] | None = None
         self._located = asyncio.Event()
@@ -82,17 +87,19 @@ class SSESession(Session):
         await super().close()
 
     async def _read(self) -> None:
-        meter = Meter(_MAX_EVENT_BYTES)
+        meter = self._meter
         try:
             with suppress(*FAILURES):
                 async with await self._connect() as response:
                     async for event in Events(response, meter):
-                        meter.used = 0
                         if event.event == "endpoint":
                             self._locate(event.data)
                         else:
-                            await self._deliver(message_in(event), len(event.data))
+                            message = await message_in(event, meter)
+                            meter.restart()
+                            await self._deliver(message, len(event.data))
         finally:
+            meter.restart()
             self._located.set()
             for waiter in self._waiters.values():
                 waiter.inbox.put_nowait(Unexpected())
@@ -119,8 +126,11 @@ class SSESession(Session):
         if not isinstance(number, int):
             return await self._attend(message)
         if waiter := self._waiters.get(number):
-            waiter.meter.used += size
-            waiter.inbox.put_nowait(
-                TooMuch() if waiter.meter.used > waiter.meter.limit else message
-            )
+            try:
+                waiter.meter.count(size)
+                if waiter.meter.hold:  # The stream waits, so that its answers do not pile up.
+                    await waiter.meter.hold.grow(size)
+                waiter.inbox.put_nowait(message)
+            except TooMuch as error:
+                waiter.inbox.put_nowait(error)
         return None

@@ -14,10 +14,12 @@ from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from yarl import URL
 
 from polychrome.api.errors import ServiceUnavailable
+from polychrome.api.json_size import most_values
 from polychrome.api.spec import Transport
+from polychrome.catalog.limits import MAX_VALUES
 from polychrome.connector.jsonrpc import EVENT_STREAM
 from polychrome.connector.link import Link
-from polychrome.connector.meters import Meter, TooMuch
+from polychrome.connector.meters import Meter, TooMuch, too_many_values
 from polychrome.connector.session import SESSION_HEADER, say_goodbye
 
 # The link sees to these itself.
@@ -97,10 +99,16 @@ class _Body(httpx2.AsyncByteStream):
         self._response = response
         self._meter = meter
         self._fail = fail
+        self._values = 0
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             while chunk := await self._meter.next_chunk(self._response):
+                # The SDK parses it, so there is no exact count to be had.
+                self._values += (more := most_values(chunk))
+                if self._values > MAX_VALUES:
+                    raise too_many_values()
+                await self._meter.make_room_for(more)
                 yield chunk
         except (TooMuch, ServiceUnavailable) as error:
             if isinstance(error, TooMuch) or self._response.content_type != EVENT_STREAM:

@@ -11,12 +11,12 @@ from polychrome.api.errors import Conflict, NotFound, ObjectTooLarge
 from polychrome.api.names import FINALIZER
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog.descriptors import describe_tools
-from polychrome.catalog.limits import MAX_LISTING_BYTES
+from polychrome.catalog.limits import MAX_LISTING_BYTES, MIB
 from polychrome.catalog.messages import NO_ROOM
 from polychrome.catalog.observations import Failed, Listed, Observation
 from polychrome.catalog.status import next_status, with_gates
 from polychrome.connector.listing import Listing
-from polychrome.connector.meters import Room
+from polychrome.connector.meters import Meter, answer_budget
 from polychrome.controller.checker import Checker
 from polychrome.controller.compute import compute
 from polychrome.controller.heartbeats import Heartbeats
@@ -39,7 +39,7 @@ class Reconciler:
     ) -> None:
         self._cluster = cluster
         self._checker = checker
-        self._room = Room()
+        self._memory = answer_budget(32 * MIB)
         self._heartbeats = heartbeats
         self._judge = judge
         self._recorder = Recorder(cluster, notify)
@@ -57,10 +57,12 @@ class Reconciler:
         if tracked.woken:
             return
 
-        with self._room.meter(MAX_LISTING_BYTES) as meter:
+        with self._memory.hold(service.metadata.uid) as hold:
+            meter = Meter(MAX_LISTING_BYTES, hold)
             with anyio.CancelScope() as tracked.waiting:
                 result, headers = await self._checker.check(service, tracked.known, lane, meter)
             tracked.waiting = None
+            hold.settle()
             if tracked.woken:
                 return
             await self._take_in(tracked, service, result, headers)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from polychrome.api.credentials import looks_like_token, sounds_secret
 from polychrome.api.errors import InvalidInput
@@ -13,6 +13,8 @@ from polychrome.api.spec import RESERVED_HEADERS
 from polychrome.api.text import excerpt
 
 T = TypeVar("T")
+
+SEEN_BY_ALL = "and everyone who can read the ToolService would see it. Send it in a header."
 
 _KINDS = {str: "a string", dict: "an object", list: "a list", bool: "true or false"}
 
@@ -93,20 +95,9 @@ def header_value(name: str, value: Value) -> Value:
 def checked_url(url: Value, place: str) -> str:
     text = url.text.strip()
     try:
-        parts = urlsplit(text)
+        urlsplit(text)
     except ValueError:
         raise Unusable(place, "is not a URL.") from None
-    pairs = parse_qsl(f"{parts.query}&{parts.fragment}")
-    in_query = any(sounds_secret(name) or _is_opaque(value) for name, value in pairs)
-    if url.secret or in_query or any(map(_is_opaque, [*parts.path.split("/"), parts.fragment])):
-        raise Unusable(
-            place,
-            "seems to hold a credential, and everyone who can read the ToolService would see it."
-            " Send it in a header. If it is no secret, use `polychrome add NAME URL`.",
-        )
+    if url.secret:
+        raise Unusable(place, f"would hold a credential, {SEEN_BY_ALL}")
     return text
-
-
-def _is_opaque(part: str) -> bool:
-    long = len(part) >= 20 or (len(part) >= 12 and part.isalnum())
-    return long and looks_like_token(part) and bool(re.search(r"\d", part))

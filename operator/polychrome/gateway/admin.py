@@ -18,6 +18,8 @@ from polychrome.gateway.office import Asker, AuditQuery, CallsQuery, Office, Rev
 from polychrome.gateway.visits import Visit, visit_of
 from polychrome.harness.pipeline import Pipeline
 
+_PAGE_BYTES = 2 * 2**20
+
 
 @dataclass(frozen=True)
 class _Tool:
@@ -68,6 +70,8 @@ class Admin:
             if not (asker := await self._asker(visit, tool)):
                 lack = f"{visit.caller.identity} lacks the RBAC verb {tool.verb} on toolservices"
                 raise Declined("denied", f"{lack}. Act as an account that has it.")
+            if tool.verb == "audit":
+                await self._pipeline.reserve(visit.caller, visit.transfer, _PAGE_BYTES)
             answer = await tool.run(asker, tool.takes.from_user(params.arguments or {}))
         except Declined as error:
             return _failure(error.code, str(error))

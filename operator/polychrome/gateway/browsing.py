@@ -88,11 +88,8 @@ class Browsing:
         self.view.check_current(namespace)
         offers = list(self.view.of(namespace).values())
         names = registry_names([offer.service for offer in offers])
-        return {
-            names[offer.service.name]: offer.service
-            for offer in offers
-            if await rights.usable(visit.caller, offer)
-        }
+        usable = zip(offers, await rights.usable(visit.caller, offers), strict=True)
+        return {names[offer.service.name]: offer.service for offer, tools in usable if tools}
 
 
 def _check_exists(services: Mapping[str, ToolService], browse: Browse) -> None:

@@ -16,26 +16,38 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from polychrome.connector.session import SESSION_HEADER
+from polychrome.gateway.authenticator import Authenticator
+from polychrome.gateway.bodies import Bodies
 from polychrome.gateway.browsing import Browsing
 from polychrome.gateway.metrics import Metrics
 from polychrome.gateway.reply import Reply
 from polychrome.gateway.shortcut import Shortcut
-from polychrome.gateway.visits import VISIT, Browse, Doorkeeper, TurnedAway, Visit, route_of
+from polychrome.gateway.visits import VISIT, Browse, TurnedAway, Visit, route_of
+from polychrome.harness.limits import Buckets
 from polychrome.runtime.probes import Probes
+from polychrome.runtime.transfer import TRANSFER, Transfer
+
+_FLOOD_PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Front:
+    """The gateway's ASGI application."""
+
+    calls: ASGIApp
     tools: ASGIApp
+    """For all but calls. It answers in JSON, since clients limit the size of a stream's event."""
     admin: ASGIApp
     shortcut: Shortcut | None
     browsing: Browsing
     probes: Probes
-    doorkeeper: Doorkeeper
+    authenticator: Authenticator
+    bodies: Bodies
     metrics: Metrics
     namespaces: Sequence[str]
-    max_request_bytes: int
     public_url: str | None
+    pace: Buckets
+    """Even a refusal costs CPU. Who sends far more than is allowed waits for each, to slow down."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if probed := await self.probes.answer(scope["path"]):
@@ -44,20 +56,41 @@ class Front:
         headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in reversed(scope["headers"])}
         try:
             visit = scope[VISIT] = await self._admit(scope, headers)
+            if not self.pace.take(visit.caller.name):
+                await asyncio.sleep(_FLOOD_PAUSE_SECONDS)
             if visit.route.browse:
                 response = await self._browse(scope, visit, visit.route.browse)
                 return await response(scope, receive, send)
-            body = await self._read(headers, receive)
+            return await self._serve(scope, visit, headers, receive, send)
         except TurnedAway as refusal:
             self.metrics.turned_away.labels(refusal.status.value).inc()
+            if VISIT not in scope and not self.pace.take(""):
+                await asyncio.sleep(_FLOOD_PAUSE_SECONDS)
             return await _told(refusal, rpc="/v0.1/" not in scope["path"])(scope, receive, send)
-        if body is None:
-            return None
-        simple = scope["method"] == "POST" and len(headers) == len(scope["headers"])
-        shortcut = self.shortcut if simple and not visit.route.admin else None
-        if shortcut and (plain := shortcut.takes(visit, headers, body)):
-            return await shortcut.answer(plain, receive, send)
-        return await self._through_the_sdk(scope, headers, body, receive, send)
+
+    async def _serve(
+        self, scope: Scope, visit: Visit, headers: Mapping[str, str], receive: Receive, send: Send
+    ) -> None:
+        if scope["method"] == "GET":
+            cause = "The gateway announces nothing, so it has no stream to open. Use POST."
+            raise TurnedAway(HTTPStatus.METHOD_NOT_ALLOWED, cause, {"Allow": "POST"})
+        hold = self.bodies.memory.hold(visit.caller.name)
+        try:
+            declared = int(headers.get("content-length", 0))
+            if (body := await self.bodies.read(visit, declared, receive, hold)) is None:
+                return None
+            simple = scope["method"] == "POST" and len(headers) == len(scope["headers"])
+            shortcut = self.shortcut if simple and not visit.route.admin else None
+            if shortcut and (plain := shortcut.takes(visit, headers, body)):
+                return await shortcut.answer(plain, receive, send)
+            return await self._through_the_sdk(scope, headers, body, receive, send)
+        finally:
+            # A write whose caller has left still holds its arguments.
+            work, visit.transfer.work = visit.transfer.work, None
+            if hold.counted and work:
+                work.add_done_callback(lambda _: hold.release())
+            else:
+                hold.release()
 
     async def _through_the_sdk(
         self, scope: Scope, headers: Mapping[str, str], body: bytes, receive: Receive, send: Send
@@ -67,15 +100,17 @@ class Front:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        app = self.admin if scope[VISIT].route.admin else self.tools
+        admin = scope[VISIT].route.admin
+        app = self.admin if admin else self.tools
         modern = headers.get(MCP_PROTOCOL_VERSION_HEADER) in MODERN_PROTOCOL_VERSIONS
-        match _json_in(body):
-            case {"method": "initialize"} if not modern:
+        send = _ending_in_one_piece(send, scope[TRANSFER])
+        match _method_and_id(body):
+            case "initialize", _ if not modern:
                 await app(scope, replay, _with_session_id(send))
-            case {"method": "tools/call", "id": int() | str() as id}:
+            case "tools/call", int() | str() as id:
                 reply = Reply(send, id)
                 try:
-                    await app(scope, replay, reply.relay)
+                    await (app if admin else self.calls)(scope, replay, reply.relay)
                 except asyncio.CancelledError:
                     await reply.cut_short()
                     raise
@@ -86,14 +121,15 @@ class Front:
         route = route_of(scope["path"], scope["query_string"])
         if "origin" in headers:
             raise TurnedAway(HTTPStatus.FORBIDDEN, "The gateway takes no requests from web pages.")
-        caller = await self.doorkeeper.caller(
+        caller = await self.authenticator.caller(
             headers.get("authorization", ""), route.scope.namespace
         )
         if self.namespaces and route.scope.namespace not in self.namespaces:
             raise TurnedAway(HTTPStatus.NOT_FOUND, "This gateway does not serve that namespace.")
-        key = headers.get("idempotency-key")
+        transfer, key = scope[TRANSFER], headers.get("idempotency-key")
+        transfer.identify(caller.name)
         # The IETF's draft quotes it, and most clients do not.
-        return Visit(caller, route, key and key.removeprefix('"').removesuffix('"'))
+        return Visit(caller, route, key and key.removeprefix('"').removesuffix('"'), transfer)
 
     async def _browse(self, scope: Scope, visit: Visit, browse: Browse) -> JSONResponse:
         if scope["method"] != "GET":
@@ -103,28 +139,27 @@ class Front:
         answer = await self.browsing.answer(visit, browse, base_url.rstrip("/"))
         return JSONResponse(answer, headers={"Cache-Control": "no-store"})
 
-    async def _read(self, headers: Mapping[str, str], receive: Receive) -> bytes | None:
-        """None if the client left."""
-        body, more = bytearray(), True
-        size = int(headers.get("content-length", 0))
-        while more and size <= self.max_request_bytes:
-            message = await receive()
-            if message["type"] != "http.request":
-                return None
-            body += message.get("body", b"")
-            size, more = max(size, len(body)), message.get("more_body", False)
-        if size > self.max_request_bytes:
-            raise TurnedAway(
-                HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-                f"The request is over the limit of {self.max_request_bytes} bytes. Send less.",
-            )
-        return bytes(body)
 
-
-def _json_in(body: bytes) -> object:
+def _method_and_id(body: bytes) -> tuple[object, object]:
     with suppress(ValueError):
-        return from_json(body)
-    return None
+        if isinstance(message := from_json(body), dict):
+            return message.get("method"), message.get("id")
+    return None, None
+
+
+def _ending_in_one_piece(send: Send, transfer: Transfer) -> Send:
+    """A client may close at the last event. With the stream's end unread, that would be a reset."""
+    kept = bytearray()
+
+    async def sending(message: Message) -> None:
+        if transfer.watched and message["type"] == "http.response.body":
+            kept.extend(message.get("body", b""))
+            if message.get("more_body"):
+                return
+            message = {**message, "body": bytes(kept)}
+        await send(message)
+
+    return sending
 
 
 def _with_session_id(send: Send) -> Send:

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -11,22 +11,38 @@ from polychrome.api.model import Json
 from polychrome.api.names import GATE_META
 from polychrome.calls.pages import CONTINUE_TOOL
 from polychrome.calls.searching import CALL_TOOL, SEARCH_TOOL
+from polychrome.catalog.gates import Gate
+from polychrome.catalog.limits import MIB
 from polychrome.catalog.offer import Tool
+from polychrome.catalog.prose import whole_text
 
-PAGE_TOOLS = 200
+PAGE_BYTES = 4 * MIB
+"""Some clients read only the first page."""
 
+_BYTES_AROUND_A_TOOL = 256
 _OURS = {each["name"] for each in (CONTINUE_TOOL, SEARCH_TOOL, CALL_TOOL)}
 _PREFIX = "after:"
 
 
-def page(tools: Mapping[str, Tool], cursor: str | None, protocol: str) -> Json:
-    """A cursor is the last name given, so it works on any replica and skips nothing that stays."""
-    after = name_in(cursor)
+def next_page(tools: Mapping[str, Tool], cursor: str | None) -> tuple[list[str], int, bool]:
+    """The names on the page after `cursor`, about how many bytes it has, and whether more follow.
+
+    A cursor is the last name given, so it works on any replica and skips nothing that stays.
+    """
+    after, size = name_in(cursor), 0
     names = sorted(name for name in tools if name > after and name not in _OURS)
-    listed = {"tools": [_listed(name, tools[name], protocol) for name in names[:PAGE_TOOLS]]}
-    if len(names) <= PAGE_TOOLS:
-        return {"tools": [*listed["tools"], CONTINUE_TOOL]} if tools else listed
-    return listed | {"nextCursor": cursor_after(names[PAGE_TOOLS - 1])}
+    for place, name in enumerate(names):
+        if size >= PAGE_BYTES:
+            return names[:place], size, True
+        size += _BYTES_AROUND_A_TOOL + len(whole_text(tools[name].descriptor))
+    return names, size, False
+
+
+def page(tools: Mapping[str, Tool], names: Sequence[str], protocol: str, *, more: bool) -> Json:
+    listed = [_listed(name, tools[name], protocol) for name in names]
+    if more:
+        return {"tools": listed, "nextCursor": cursor_after(names[-1])}
+    return {"tools": [*listed, CONTINUE_TOOL] if tools else listed}
 
 
 def cursor_after(name: str) -> str:
@@ -58,9 +74,11 @@ def _listed(name: str, tool: Tool, protocol: str) -> Json:
         "annotations": {
             "readOnlyHint": tool.read_only,
             # Clients go by these, so a tool that is in doubt gets MCP's cautious default.
-            "destructiveHint": frozen.destructive or frozen.read_only != tool.read_only,
-            "idempotentHint": frozen.idempotent,
-            "openWorldHint": frozen.open_world,
+            "destructiveHint": frozen.destructive
+            or frozen.read_only != tool.read_only
+            or tool.gate == Gate.HINTS_RELAXED,
+            "idempotentHint": tool.idempotent,
+            "openWorldHint": tool.open_world,
         },
         "_meta": {GATE_META: tool.gate.value} if tool.gate else None,
     }

@@ -19,13 +19,15 @@ from polychrome.connector.egress import Egress
 from polychrome.connector.keyring import Keyring
 from polychrome.connector.webhook import Webhook
 from polychrome.gateway.admin import Admin
+from polychrome.gateway.authenticator import Authenticator
+from polychrome.gateway.bodies import Bodies
 from polychrome.gateway.browsing import Browsing
 from polychrome.gateway.front import Front
 from polychrome.gateway.metrics import Metrics
 from polychrome.gateway.office import Office
 from polychrome.gateway.shortcut import Shortcut
 from polychrome.gateway.tools import Tools
-from polychrome.gateway.visits import Doorkeeper
+from polychrome.harness.limits import Buckets
 from polychrome.harness.pipeline import Options, Pipeline
 from polychrome.harness.view import View
 from polychrome.kube.cluster import connect
@@ -37,6 +39,8 @@ from polychrome.runtime.tasks import Background
 from polychrome.runtime.tracing import exporting, is_traced
 
 log = logging.getLogger(__name__)
+
+MAX_CONNECTIONS = 8192
 
 _CERTIFICATE_SECONDS = 60
 
@@ -81,14 +85,16 @@ async def run(settings: Settings) -> NoReturn:
         pipeline.desk.on_request = lambda approval: webhook.post(notices.of_request(approval))
         deadline = 0.0
         stack.push_async_callback(lambda: pipeline.close(deadline - loop.time()))
-        pipeline.desk.start()
         metrics.waiting.set_function(lambda: len(pipeline.desk.waiting))
         metrics.unsettled.set_function(lambda: pipeline.journal.unsettled)
         metrics.ledger_up.set_function(lambda: ledger.problem is None)
 
-        async def over_http(server: Server[Any]) -> ASGIApp:
+        async def over_http(server: Server[Any], *, streaming: bool = False) -> ASGIApp:
             manager = StreamableHTTPSessionManager(
-                server, stateless=True, max_request_body_size=settings.max_request_bytes
+                server,
+                stateless=True,
+                json_response=not streaming,
+                max_request_body_size=settings.max_request_bytes,
             )
             # In a task of its own, or it would end its requests the moment that this is cancelled.
             running = asyncio.Event()
@@ -103,21 +109,36 @@ async def run(settings: Settings) -> NoReturn:
             return manager.handle_request
 
         tools = Tools(view, pipeline)
+        pace = 3 * max(settings.options.rate_limit, defaults.RATE_LIMIT)
         front = Front(
+            await over_http(tools.server, streaming=True),
             await over_http(tools.server),
             await over_http(Admin(Office(view, ledger, pipeline.planner), pipeline).server),
             # The SDK makes the span of each request.
             None if is_traced() else Shortcut(tools, background),
             Browsing(view, pipeline),
-            Probes(lambda: None, lambda: view.blind() or ledger.problem, metrics.registry),
-            Doorkeeper(cluster, ledger, background),
+            Probes(
+                lambda: None,
+                lambda: view.blind() or pipeline.desk.cache.blind() or ledger.problem,
+                metrics.registry,
+            ),
+            Authenticator(cluster, ledger, background),
+            Bodies(view, pipeline, settings.max_request_bytes),
             metrics,
             settings.namespaces,
-            settings.max_request_bytes,
             settings.public_url,
+            Buckets(pace, burst=3 * pace),
         )
         tls = _tls(settings.tls_files, background) if settings.tls_files else None
-        await enter(listening(front, port, tls=tls, drain=int(settings.drain_timeout)))
+        await enter(
+            listening(
+                front,
+                port,
+                tls=tls,
+                drain=int(settings.drain_timeout),
+                max_connections=MAX_CONNECTIONS,
+            )
+        )
         log.info("Serving %s.", ", ".join(settings.namespaces) or "all namespaces")
         try:
             await asyncio.Event().wait()

@@ -30,6 +30,7 @@ from polychrome.gateway.reply import Reply
 from polychrome.gateway.tools import Tools, call_of
 from polychrome.gateway.visits import Visit
 from polychrome.runtime.tasks import Background
+from polychrome.runtime.transfer import Transfer
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class Plain(NamedTuple):
     session: str | None
     call: Call
     progress_token: int | str | None
+    transfer: Transfer
 
 
 def plain_call(visit: Visit, headers: Mapping[str, str], body: bytes) -> Plain | None:
@@ -64,7 +66,7 @@ def plain_call(visit: Visit, headers: Mapping[str, str], body: bytes) -> Plain |
                     return None
                 call = call_of(visit, params["name"], params.get("arguments"), _meta(params))
                 token = _meta(params).get("progressToken")
-                return Plain(id, protocol, headers.get(SESSION_HEADER), call, token)
+                return Plain(id, protocol, headers.get(SESSION_HEADER), call, token, visit.transfer)
     except (ValueError, InvalidInput):
         pass
     return None
@@ -122,7 +124,9 @@ class Shortcut:
     async def _result(self, plain: Plain, reply: Reply) -> Json:
         token = plain.progress_token
         report = None if token is None else partial(_report, reply, token)
-        result = await self._tools.run(plain.call, plain.protocol, plain.session, plain.id, report)
+        result = await self._tools.run(
+            plain.call, plain.protocol, plain.session, plain.id, plain.transfer, report
+        )
         result = methods.serialize_server_result(_METHOD, plain.protocol, result)
         if plain.protocol in MODERN_PROTOCOL_VERSIONS:
             result["_meta"] |= self._stamp

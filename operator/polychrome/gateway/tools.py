@@ -27,6 +27,7 @@ from polychrome.gateway.visits import Visit, visit_of
 from polychrome.harness.pipeline import Pipeline
 from polychrome.harness.trips import Progress
 from polychrome.harness.view import View
+from polychrome.runtime.transfer import Transfer
 
 Context = ServerRequestContext[Any]
 
@@ -61,12 +62,13 @@ class Tools:
             self._pipeline.rate.charge(visit.caller)
             usable = await self._pipeline.planner.tools(visit.caller, scope)
             named = {scope.name_of(tool): tool for tool in usable}
-            page = listing.page(named, params.cursor if params else None, context.protocol_version)
+            names, size, more = listing.next_page(named, params.cursor if params else None)
         except InvalidInput as error:
             raise MCPError(mcp.INVALID_PARAMS, str(error)) from None
         except (ClusterError, Refusal) as error:
             raise MCPError(mcp.INTERNAL_ERROR, str(error)) from None
-        return page | _NEVER_CACHED
+        await self._pipeline.reserve(visit.caller, visit.transfer, size)
+        return listing.page(named, names, context.protocol_version, more=more) | _NEVER_CACHED
 
     async def _call(self, context: Context, params: mcp.CallToolRequestParams) -> Any:
         try:
@@ -80,7 +82,12 @@ class Tools:
         wants_progress = (context.meta or {}).get("progress_token") is not None
         on_progress = context.session.report_progress if wants_progress else None
         return await self.run(
-            call, context.protocol_version, _session(context), context.request_id, on_progress
+            call,
+            context.protocol_version,
+            _session(context),
+            context.request_id,
+            visit_of(context).transfer,
+            on_progress,
         )
 
     async def run(
@@ -89,13 +96,14 @@ class Tools:
         protocol: str,
         session: str | None,
         request_id: object,
+        transfer: Transfer,
         on_progress: Progress | None = None,
     ) -> Json:
         key = (call.caller.name, session, request_id) if session else object()
         deadline = self._running[key] = asyncio.timeout(None)  # `_cancel` brings it forward.
         try:
             async with deadline:
-                result = await self._pipeline.call(call, on_progress)
+                result = await self._pipeline.call(call, on_progress, transfer)
         except TimeoutError:
             if not deadline.expired():
                 raise

@@ -1,27 +1,18 @@
-"""Who a request is from, and what its URL asks for."""
+"""What a request's URL asks for."""
 
-import asyncio
-import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import dataclass
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from mcp.server import ServerRequestContext
 
-from polychrome.api.errors import ClusterError, InvalidInput, LedgerError
-from polychrome.api.names import TOKEN_AUDIENCE
-from polychrome.calls import delegation
+from polychrome.api.errors import InvalidInput
 from polychrome.calls.request import Caller, Scope, check_label
-from polychrome.harness.rights import KEPT_SECONDS
-from polychrome.kube import reviews
-from polychrome.kube.cluster import Cluster
-from polychrome.ledger import delegations
-from polychrome.ledger.store import Ledger
-from polychrome.runtime.tasks import Background, Recent
+from polychrome.runtime.transfer import Transfer
 
 VISIT = "polychrome.visit"
 
@@ -33,8 +24,6 @@ _REGISTRY_PATH = re.compile(
     r"/namespaces/(?P<namespace>[a-z0-9][-a-z0-9]{0,62})/v0\.1/servers"
     r"(?:/(?P<name>[^/]+(?:/[^/]+)?)/versions(?:/(?P<version>.+))?|/)?"
 )
-_TOKEN = re.compile(r"bearer +([!-~]{1,32768})", re.IGNORECASE)
-_REVIEWS_AT_ONCE = 16
 
 
 class TurnedAway(Exception):
@@ -44,11 +33,6 @@ class TurnedAway(Exception):
         super().__init__(message)
         self.status = status
         self.headers = headers
-
-
-def _unauthorized(message: str, *, had_token: bool = True) -> TurnedAway:
-    challenge = 'Bearer realm="polychrome"' + (', error="invalid_token"' if had_token else "")
-    return TurnedAway(HTTPStatus.UNAUTHORIZED, message, {"WWW-Authenticate": challenge})
 
 
 @dataclass(frozen=True)
@@ -73,6 +57,7 @@ class Visit(NamedTuple):
     caller: Caller
     route: Route
     idempotency_key: str | None
+    transfer: Transfer
 
 
 def visit_of(context: ServerRequestContext[Any]) -> Visit:
@@ -107,51 +92,3 @@ def route_of(path: str, query: bytes) -> Route:
     enable = frozenset(name.strip() for name in ",".join(given.get("enable", ())).split(","))
     scope = Scope(match["namespace"], enable, match["service"])
     return Route(scope, bool(match["admin"]), conversation, "mode" in given)
-
-
-class Doorkeeper:
-    def __init__(self, cluster: Cluster, ledger: Ledger, background: Background) -> None:
-        self._cluster = cluster
-        self._ledger = ledger
-        self._callers: Recent[Caller | None] = Recent(KEPT_SECONDS, background)
-        self._accounts: Recent[bool] = Recent(KEPT_SECONDS, background)
-        self._reviews = asyncio.Semaphore(_REVIEWS_AT_ONCE)
-
-    async def caller(self, authorization: str, namespace: str) -> Caller:
-        key = hashlib.sha256(authorization.encode()).digest()
-        if caller := self._callers.at_hand(key):
-            return caller
-        try:
-            match = _TOKEN.fullmatch(authorization)
-            caller = await self._bearer(key, match[1], namespace) if match else None
-        except delegation.BadToken as error:
-            raise _unauthorized(str(error)) from None
-        except (ClusterError, LedgerError) as error:
-            judge = "ledger" if isinstance(error, LedgerError) else "Kubernetes API"
-            message = f"The {judge} cannot say who you are, so nothing was done. Try again."
-            raise TurnedAway(HTTPStatus.SERVICE_UNAVAILABLE, message) from None
-        if caller is None:
-            cause = "That token has expired, or is not for this gateway. " if match else ""
-            raise _unauthorized(
-                f"{cause}Send `Authorization: Bearer TOKEN`, with a ServiceAccount's token from"
-                f" `kubectl create token NAME --audience {TOKEN_AUDIENCE}`.",
-                had_token=bool(match),
-            )
-        return caller
-
-    async def _bearer(self, key: bytes, token: str, namespace: str) -> Caller | None:
-        if (id := delegation.id_in(token)) is None:
-            return await self._callers.get(key, lambda: self._review(token))
-        known = await self._ledger.read(partial(delegations.find, id=id))
-        holder = delegation.holder_of(token, known, namespace)
-        # Bindings outlive the account that they name.
-        if not await self._accounts.get(
-            holder, lambda: reviews.still_exists(self._cluster, holder)
-        ):
-            raise delegation.BadToken("The account that this delegated token stems from is gone.")
-        return holder
-
-    async def _review(self, token: str) -> Caller | None:
-        async with self._reviews:
-            caller = await reviews.bearer_of(self._cluster, token)
-        return caller and replace(caller, expires=delegation.expiry_of(token))

@@ -5,8 +5,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import NoReturn
 from weakref import WeakValueDictionary
 
@@ -18,13 +19,13 @@ from polychrome.api.approval import (
     ToolApprovalSpec,
 )
 from polychrome.api.errors import ClusterError, Conflict, NotFound
-from polychrome.api.model import Json
-from polychrome.api.names import CALL_LABEL
 from polychrome.calls import decisions
 from polychrome.calls.outcomes import Outcome, Refusal
+from polychrome.calls.request import Call
+from polychrome.catalog.offer import Tool
+from polychrome.harness.approval_cache import ApprovalCache
 from polychrome.kube import approvals
 from polychrome.kube.cluster import Cluster
-from polychrome.kube.mirror import Mirror
 from polychrome.kube.resources import APPROVALS
 from polychrome.runtime.tasks import Background
 
@@ -43,14 +44,15 @@ class Petition:
     terms: Terms
     arguments: str
     prompt: str | None
+    tainted_by: str | None = field(compare=False)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return decisions.call_digest(self.terms, self.arguments)
 
 
 class Desk:
-    """Its mirror only says when to look. Whatever lets a call through is read afresh."""
+    """Finds, makes and spends the requests for approval of one gateway or harness."""
 
     def __init__(
         self,
@@ -64,22 +66,32 @@ class Desk:
         self.on_request: Callable[[ToolApproval], None] = lambda _: None
         self._cluster = cluster
         self._lifetime = lifetime
-        self._background = background
-        self._mirror = Mirror(cluster, APPROVALS, namespaces, _without_bulk)
-        self._started = False
+        self.cache = ApprovalCache(cluster, namespaces)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        background.start(self.cache.follow())
+        background.start(self._keep_sweeping())
 
-    def start(self) -> None:
-        if not self._started:
-            self._started = True
-            self._background.start(self._mirror.follow())
-            self._background.start(self._keep_sweeping())
+    async def check_not_denied(self, call: Call, tool: Tool) -> None:
+        """A denial holds in any conversation, under any token, and whether or not a gate does."""
+        namespace = call.scope.namespace
+        await self.cache.ensure_current(namespace)
+        if not (
+            live := self.cache.live_of_tool(namespace, call.caller.name, tool.service, tool.tool)
+        ):
+            return
+        digest = decisions.arguments_digest(call.encoded)
+        names = [each.approval.name for each in live if each.arguments_digest == digest]
+        for approval in await self.cache.read(namespace, names):
+            now = datetime.now(UTC)
+            if decisions.claimed_phase(approval, now) == Phase.DENIED:
+                keys = await approvals.keys(self._cluster, namespace)
+                if decisions.standing(approval, keys, now) == Phase.DENIED:
+                    raise Denied(approval)
 
     async def obtain(
         self, petition: Petition, until: float, remind: Callable[[str], Awaitable[None]]
     ) -> ToolApproval:
         """An approval that is good for this call, or else a Refusal. `remind` hears of waiting."""
-        self.start()
         found = await self._find_or_ask(petition)
         if isinstance(found, ToolApproval):
             return found
@@ -121,7 +133,7 @@ class Desk:
                 return True
 
     async def sweep(self, now: datetime) -> None:
-        for approval in self._mirror:
+        for approval in (each.approval for each in self.cache):
             lapse, metadata = decisions.lapses_at(approval), approval.metadata
             with suppress(NotFound, Conflict):
                 if now > lapse + _KEPT_AFTER_LAPSING:
@@ -140,12 +152,12 @@ class Desk:
 
     async def _wait(self, namespace: str, name: str, dismissed: asyncio.Event, left: float) -> None:
         def is_open() -> bool:
-            seen = self._mirror.of(namespace).get(name)
-            return bool(seen and decisions.claimed_phase(seen, datetime.now(UTC)) == Phase.PENDING)
+            seen = self.cache.of(namespace).get(name)
+            return bool(seen and seen.is_live and not seen.approval.status.decision)
 
         async def until_decided() -> None:
             while is_open():
-                await self._mirror.next_change().wait()
+                await self.cache.next_change().wait()
 
         began = time.monotonic()
         waits = [asyncio.ensure_future(each) for each in (until_decided(), dismissed.wait())]
@@ -156,52 +168,44 @@ class Desk:
             for wait in waits:
                 wait.cancel()
         if time.monotonic() - began < _SHORTEST_WAIT:
-            await asyncio.sleep(_SHORTEST_WAIT)  # A mirror that is wrong must not make this spin.
+            await asyncio.sleep(_SHORTEST_WAIT)  # A cache that is wrong must not make this spin.
 
     async def _find_or_ask(
         self, petition: Petition, waited_for: str | None = None
     ) -> ToolApproval | str:
         """An approval that holds, or the name of the request that is open."""
-        namespace = petition.namespace
-        clashed: list[str] = []
+        namespace, cache = petition.namespace, self.cache
+        unseen = [waited_for] if waited_for else []
         while True:
+            await cache.ensure_current(namespace)
             keys = await approvals.keys(self._cluster, namespace)
-            selector = f"{CALL_LABEL}={petition.digest}"
-            exact = await approvals.read_all(self._cluster, namespace, labelSelector=selector)
-            candidates = [*exact, *await self._standing(petition)]
+            exact = cache.of_call(namespace, petition.digest)
+            live = [
+                *(each for each in exact if each.is_live),
+                *cache.standing(namespace, petition.terms),
+            ]
+            candidates = await cache.read(
+                namespace, [*unseen, *(each.approval.name for each in live)]
+            )
             by_phase = {_phase(each, petition, keys): each for each in candidates}
             if denied := by_phase.get(Phase.DENIED):
                 raise Denied(denied)
             if approved := by_phase.get(Phase.APPROVED):
                 return approved
-            for used in exact:
+            for used in candidates:
                 if used.name == waited_for and used.status.used_by:
                     raise _used_by_another(used)
             if not keys:
                 raise _no_approver(petition)
             if pending := by_phase.get(Phase.PENDING):
-                self._note(pending)
+                cache.note(pending)
                 return pending.name
-            taken = [each.name for each in exact] + clashed
+            taken = [each.approval.name for each in exact] + unseen
             name = decisions.next_name(petition.terms, petition.digest, taken)
             with suppress(Conflict):
                 return await self._ask(petition, name)
             # Another replica was first, or else something that is not this request has its name.
-            clashed.append(name)
-
-    async def _standing(self, petition: Petition) -> list[ToolApproval]:
-        found, now = [], datetime.now(UTC)
-        if self._mirror.stale(petition.namespace):
-            await self._mirror.load()
-        for seen in list(self._mirror.of(petition.namespace).values()):
-            # Its arguments were left out, so only a decision for any arguments covers them.
-            if seen.status.decision and decisions.covers(seen, petition.terms, petition.arguments):
-                with suppress(NotFound):
-                    if now < decisions.lapses_at(seen):
-                        found.append(
-                            await approvals.read(self._cluster, petition.namespace, seen.name)
-                        )
-        return found
+            unseen.append(name)
 
     async def _ask(self, petition: Petition, name: str) -> str:
         namespace, caller, now = petition.namespace, petition.terms.caller, datetime.now(UTC)
@@ -212,12 +216,7 @@ class Desk:
                 " arguments. Send less.",
             )
         async with self._turns.setdefault(caller, asyncio.Lock()):
-            seen = self._mirror.of(namespace)
-            own = (each for each in seen.values() if each.spec.caller == caller)
-            if (
-                sum(decisions.claimed_phase(each, now) == Phase.PENDING for each in own)
-                >= MAX_PENDING
-            ):
+            if len(self.cache.pending_of(namespace, caller)) >= MAX_PENDING:
                 raise Refusal(
                     Outcome.RATE_LIMITED,
                     f"{MAX_PENDING} of your calls wait for approval. Have those decided first.",
@@ -228,24 +227,13 @@ class Desk:
                 prompt=petition.prompt,
                 expires_at=(now + self._lifetime).replace(microsecond=0),
             )
-            made = await approvals.create(self._cluster, namespace, name, petition.digest, spec)
-            self._note(made)
+            made = await approvals.create(
+                self._cluster, namespace, name, petition.digest, spec, petition.tainted_by
+            )
+            self.cache.note(made)
         self.on_request(made)
         log.info("%s/%s waits for approval.", namespace, name)
         return name
-
-    def _note(self, approval: ToolApproval) -> None:
-        """The watch may lag. It overwrites this when it catches up."""
-        if approval.name not in self._mirror.of(approval.metadata.namespace):
-            self._mirror.put(approval.metadata.namespace, approval.name, _slim(approval))
-
-
-async def _without_bulk(body: Json) -> ToolApproval:
-    return _slim(ToolApproval.model_validate(body))
-
-
-def _slim(approval: ToolApproval) -> ToolApproval:
-    return approval.replace(spec=approval.spec.replace(arguments="", prompt=None))
 
 
 def _phase(approval: ToolApproval, petition: Petition, keys: Mapping[str, str]) -> Phase | None:
@@ -255,11 +243,14 @@ def _phase(approval: ToolApproval, petition: Petition, keys: Mapping[str, str]) 
 
 
 def _pending(petition: Petition, name: str) -> Refusal:
+    taint = (
+        f" The conversation was tainted by {petition.tainted_by}." if petition.tainted_by else ""
+    )
     return Refusal(
         Outcome.APPROVAL_PENDING,
         f"This call has not run: it needs approval ({', '.join(petition.terms.reasons)}). Ask the"
         f" user to run `polychrome approve {name} -n {petition.namespace} --key KEY`, then make"
-        " exactly the same call again.",
+        f" exactly the same call again.{taint}",
         name,
     )
 

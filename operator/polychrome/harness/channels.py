@@ -14,7 +14,7 @@ from polychrome.api.errors import ServiceUnavailable
 from polychrome.api.names import Reason
 from polychrome.api.spec import Remote, seconds
 from polychrome.api.status import Drift
-from polychrome.api.text import plain_url
+from polychrome.api.text import plain_url, without_query
 from polychrome.calls.request import Caller
 from polychrome.catalog.descriptors import describe_tools
 from polychrome.catalog.drift import drift_between
@@ -24,11 +24,12 @@ from polychrome.catalog.offer import Offer, Tool
 from polychrome.connector.keyring import Access, Keyring
 from polychrome.connector.link import Link
 from polychrome.connector.listing import all_pages, list_tools
-from polychrome.connector.meters import Meter, Room
+from polychrome.connector.meters import Meter
 from polychrome.connector.session import FAILURES, Session
 from polychrome.connector.sse_session import SSESession
 from polychrome.kube.cluster import Cluster
 from polychrome.kube.secrets import read_credentials
+from polychrome.runtime.memory import MemoryBudget
 from polychrome.runtime.tasks import Background, Recent, has_failed
 
 _IDLE_SECONDS = 300
@@ -52,10 +53,26 @@ def _route(offer: Offer) -> tuple[str, str]:
 class _Comparison:
     basis: object
     began: float
-    holds_until: float
+    ended: float
+    agreed: bool
+    """The operator had found the same, so it will also tell of a change, for as long as it runs."""
     drift: Drift | None
+    app_only: frozenset[str]
+    """Those that status does not name as such."""
     digests: dict[str, str]
     """Of the frozen tools that the server now lists otherwise, or not at all."""
+
+
+def _is_recent(compared: _Comparison, offer: Offer) -> bool:
+    """Whether this session, or the operator in its stead, has looked recently enough."""
+    interval, age = seconds(offer.service.spec.check_interval), time.monotonic() - compared.ended
+    if not compared.agreed:
+        return age < interval
+    checked = offer.service.status.last_checked_at
+    # A check in the future is a wrong clock's, and says nothing.
+    return age < 2 * interval or bool(
+        checked and 0 <= time.time() - checked.timestamp() < 2 * interval
+    )
 
 
 class Channel:
@@ -68,7 +85,7 @@ class Channel:
         self.used_at = time.monotonic()
         self._link = link
         self._tls = access.tls
-        self._actives = offer.service.status.active_remote, plain_url(remote.url), None
+        self._actives = offer.service.status.active_remote, without_query(remote.url), None
         self._compared: _Comparison | None = None
         self._changed_at = 0.0
         self._overlay: tuple[Offer, Offer] | None = None
@@ -95,7 +112,7 @@ class Channel:
             and self.serves(offer, access)
             and compared.basis == basis(offer)
             and compared.began >= max(since, self._changed_at)
-            and time.monotonic() < compared.holds_until
+            and _is_recent(compared, offer)
         )
 
     def note_change(self) -> None:
@@ -103,10 +120,10 @@ class Channel:
 
     def as_seen(self, offer: Offer) -> Offer:
         """`offer`, with the drift that this session shows."""
-        if not (self._compared and self._compared.drift):
+        if not ((compared := self._compared) and (compared.drift or compared.app_only)):
             return offer
         if self._overlay is None or self._overlay[0] is not offer:
-            self._overlay = offer, offer.with_drift(self._compared.drift)
+            self._overlay = offer, offer.having_seen(compared.drift, compared.app_only)
         return self._overlay[1]
 
     def live_digest(self, tool: Tool) -> str:
@@ -122,10 +139,16 @@ class Channel:
         live = await asyncio.to_thread(describe_tools, listed, access.headers.redact)
         drift, now = drift_between(frozen, live), {tool.name: tool.digest for tool in live.tools}
         altered = {t.name: now.get(t.name, "") for t in frozen if now.get(t.name) != t.digest}
-        # Where the operator sees something else, it will not be the one to tell us of a change.
-        agreed = status.healthy and drift == status.drift
-        lasts = float("inf") if agreed else seconds(offer.service.spec.check_interval)
-        self._compared = _Comparison(basis(offer), began, time.monotonic() + lasts, drift, altered)
+        agreed = bool(status.healthy and drift == status.drift)
+        self._compared = _Comparison(
+            basis(offer),
+            began,
+            time.monotonic(),
+            agreed,
+            drift,
+            live.app_only - offer.app_only,
+            altered,
+        )
         self._overlay = None
 
     async def close(self) -> None:
@@ -145,7 +168,9 @@ class Channel:
 
 
 class Channels:
-    def __init__(self, cluster: Cluster, keyring: Keyring, background: Background) -> None:
+    def __init__(
+        self, cluster: Cluster, keyring: Keyring, memory: MemoryBudget, background: Background
+    ) -> None:
         self._cluster = cluster
         self._keyring = keyring
         self._background = background
@@ -153,7 +178,7 @@ class Channels:
         self._open: dict[object, Channel] = {}
         self._retired: list[Channel] = []
         self._preparing: dict[object, asyncio.Task[Channel]] = {}
-        self._room = Room()
+        self._memory = memory
 
     def at_hand(self, caller: Caller, offer: Offer, since: float) -> tuple[Access, Channel] | None:
         """What `access` and `get` would give, if they would not have to wait for it."""
@@ -171,7 +196,7 @@ class Channels:
     async def redactor(self, offer: Offer) -> Redactor:
         """For text that did not just come from the server. A Secret that is gone hides nothing."""
         try:
-            return Redactor((await self._read(offer, fresh=False)).secrets)
+            return (await self._read(offer, fresh=False)).as_headers.redact
         except ServiceUnavailable:
             return Redactor()
 
@@ -225,7 +250,8 @@ class Channels:
     async def _prepare(self, key: object, offer: Offer, access: Access) -> Channel:
         timeout = seconds(offer.service.spec.timeout)
         try:
-            with self._room.meter(MAX_LISTING_BYTES) as meter:
+            with self._memory.hold(key) as hold:
+                meter = Meter(MAX_LISTING_BYTES, hold)
                 if (channel := self._open.get(key)) and channel.serves(offer, access):
                     with suppress(TimeoutError, *FAILURES), channel:
                         await asyncio.wait_for(channel.compare(offer, access, meter), timeout)
@@ -244,9 +270,15 @@ class Channels:
             raise ServiceUnavailable(
                 Reason.UNAUTHORIZED if found.refused else found.reason, found.message
             )
-        remote, link, meter.used = found.known.remote, Link(self._keyring.egress, access.tls), 0
-        kind = SSESession if remote.transport == "sse" else Session
-        session = kind(link, remote.url, found.known.protocol, access.headers)
+        remote, protocol = found.known.remote, found.known.protocol
+        del found
+        meter.restart()
+        link = Link(self._keyring.egress, access.tls, credential=access.headers.hold_credential)
+        opening = link, remote.url, protocol, access.headers
+        if remote.transport == "sse":
+            session: Session = SSESession(*opening, self._memory.hold(link))
+        else:
+            session = Session(*opening)
         channel = Channel(link, session, remote, access, offer)
         try:
             async with asyncio.timeout(seconds(spec.timeout)):

@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import NoReturn
 
@@ -20,11 +19,14 @@ from polychrome.calls.writes import (
     LEASE_SECONDS,
     Claim,
     Judgement,
+    KeyReused,
+    New,
     Repeat,
     State,
-    Undecided,
     Write,
     answer_of,
+    key_reused,
+    marked_as_missed,
 )
 from polychrome.catalog.offer import Tool
 from polychrome.harness.trips import Trip
@@ -36,15 +38,23 @@ from polychrome.runtime.tasks import Background
 log = logging.getLogger(__name__)
 
 _RENEW_SECONDS = 1.0
-_ASK_AGAIN_SECONDS = 0.1
+_ASK_AGAIN_SECONDS = 0.02
+_NOTES_SECONDS = 2.0
 _SEND_WITHIN = LEASE_SECONDS / 2
 _PERSIST_SECONDS = LEASE_SECONDS
 
 
 class Journal:
     def __init__(
-        self, ledger: Ledger, background: Background, observe: Callable[[AuditEvent], None]
+        self,
+        ledger: Ledger,
+        budget: int,
+        background: Background,
+        observe: Callable[[AuditEvent], None],
     ) -> None:
+        """`budget` is how many bytes of each caller's results are kept."""
+        self._budget = budget
+        self._notes = Background()
         self.unsettled: int = 0
         self._ledger = ledger
         self._background = background
@@ -55,7 +65,7 @@ class Journal:
 
     async def recognise(self, trip: Trip, tool: Tool) -> Result | None:
         """The answer to a call that repeats an earlier one."""
-        return await self._claim(trip, Claim.of(trip.call, tool), None)
+        return await self._claim(trip, tool, Claim.of(trip.call, tool), None)
 
     async def begin(self, trip: Trip, tool: Tool) -> Result | None:
         """Record a write as being sent, unless it has turned out to be a repeat."""
@@ -64,7 +74,7 @@ class Journal:
         claim, event = Claim.of(trip.call, tool), trip.event(Result(Outcome.IN_FLIGHT, []))
         write = Write(event=event, claim=claim, output_schema=tool.descriptor.output_schema)
         trip.recorded = True  # A commit that seems to fail may have gone through.
-        answer = await self._claim(trip, claim, write)
+        answer = await self._claim(trip, tool, claim, write)
         trip.recorded = answer is None
         if trip.abandoned:
             self.hung_up(trip)
@@ -73,9 +83,7 @@ class Journal:
     def fence(self, trip: Trip) -> None:
         """After a pause, others may have given the call up, and someone may have settled it."""
         if trip.recorded and time.monotonic() - self._sending.get(trip, 0) > _SEND_WITHIN:
-            raise ServiceUnavailable(
-                Reason.TIMEOUT, "the call was held up for too long to be sent."
-            )
+            raise ServiceUnavailable(Reason.TIMEOUT, "the call was held up for too long.")
 
     def hung_up(self, trip: Trip) -> None:
         async def tell() -> None:
@@ -83,13 +91,24 @@ class Journal:
                 await self._ledger.write(partial(writes.renew, hung_up_by_id={trip.id: True}))
 
         if trip.recorded:
-            self._background.start(tell())
+            self._notes.start(tell())
+
+    def note_delivery(self, write_id: str, *, whole: bool) -> None:
+        async def tell() -> None:
+            with suppress(LedgerError):  # Then it counts as missed.
+                await self._ledger.write(partial(writes.note_delivery, id=write_id, whole=whole))
+
+        self._notes.start(tell())
+
+    async def aclose(self) -> None:
+        await self._notes.wait(_NOTES_SECONDS)
+        await self._notes.aclose()
 
     async def conclude(self, trip: Trip, result: Result, paged: Paged) -> Result:
         """Store how the call ended, and give what its caller may be told."""
         event, work = (
             trip.event(paged.first),
-            partial(_store_end, trip=trip, result=result, paged=paged),
+            partial(_store_end, trip=trip, result=result, paged=paged, budget=self._budget),
         )
         store = partial(self._ledger.write, partial(work, event=event))
         ran = result.outcome in (Outcome.SUCCEEDED, Outcome.TOOL_ERROR, Outcome.OUTCOME_UNKNOWN)
@@ -107,35 +126,47 @@ class Journal:
             self._sending.pop(trip, None)
         if earlier is None or (earlier.receipt is None and _agrees(earlier, result)):
             self._observe(event)
+            if trip.recorded and trip.heard and not trip.call.idempotency_key:
+                trip.answering = trip.id
             return paged.first
         log.warning(
             "Call %s ended as %s after it was given up. That stands.", trip.id, result.outcome
         )
         return replace(answer_of(earlier), original=None, replayed=False)
 
-    async def _claim(self, trip: Trip, claim: Claim, write: Write | None) -> Result | None:
+    async def _claim(
+        self, trip: Trip, tool: Tool, claim: Claim, write: Write | None
+    ) -> Result | None:
+        judge = partial(writes.judge, claim=claim, arrived=trip.started, idempotent=tool.idempotent)
+        settle = partial(writes.settle_claim, write=write, **judge.keywords)
         writing = write is not None
         while True:
             began = time.monotonic()
-            judgement: Judgement
-            if writing:
-                work = partial(writes.settle_claim, claim=claim, arrived=trip.started, write=write)
-                judgement = await self._ledger.write(work)
-            else:
-                judgement = await self._ledger.read(
-                    partial(writes.judge, claim=claim, arrived=trip.started)
-                )
-            if isinstance(judgement, Undecided):
-                await asyncio.sleep(_ASK_AGAIN_SECONDS)
-            elif not isinstance(judgement, Repeat):
-                if write:
-                    self._sending[trip] = began
-                return None
-            elif judgement.collects and not writing:
-                writing = True
-            else:
-                trip.heard = judgement.answer.replayed
-                return judgement.answer
+            judgement: Judgement = await (
+                self._ledger.write(settle) if writing else self._ledger.read(judge)
+            )
+            match judgement:
+                case New():
+                    if write:
+                        self._sending[trip] = began
+                    return None
+                case KeyReused(earlier):
+                    return key_reused(earlier)
+                case Repeat(earlier) if claim.key or writing:
+                    trip.recorded = False
+                    return await self._replay(trip, earlier, keyless=not claim.key)
+                case Repeat():
+                    writing = True
+                case _:
+                    await asyncio.sleep(_ASK_AGAIN_SECONDS)
+
+    async def _replay(self, trip: Trip, earlier: Write, *, keyless: bool) -> Result:
+        if not earlier.settled:
+            return answer_of(earlier)
+        await trip.hold.grow(earlier.result_bytes)
+        answer = answer_of(await self._ledger.read(partial(writes.with_result, write=earlier)))
+        trip.heard, trip.answering = True, earlier.id if keyless else None
+        return marked_as_missed(answer) if keyless else answer
 
     async def _keep_up(self) -> NoReturn:
         while True:
@@ -158,15 +189,15 @@ class Journal:
 
 
 def _store_end(
-    db: Driver, trip: Trip, event: AuditEvent, result: Result, paged: Paged
+    db: Driver, trip: Trip, event: AuditEvent, result: Result, paged: Paged, budget: int
 ) -> Write | None:
     if trip.heard and trip.offer and trip.tool and admission.leaves_a_mark(trip.offer, trip.tool):
-        marks.mark(db, trip.call, datetime.now(UTC))
+        marks.mark(db, event)
     if not trip.recorded:
         audit.append(db, event)
-    elif earlier := writes.end(db, event, result, hung_up=trip.abandoned):
+    elif earlier := writes.end(db, event, result, budget, hung_up=trip.abandoned):
         return earlier
-    pages.keep(db, paged)
+    pages.keep(db, paged, event.caller, budget)
     if trip.paged_from:
         pages.extend(db, trip.paged_from)
     return None

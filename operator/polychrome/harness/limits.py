@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +13,8 @@ from polychrome.calls.outcomes import Outcome, Refusal
 from polychrome.calls.request import Caller
 from polychrome.calls.tiers import tier_of
 from polychrome.catalog.offer import Offer, Tool
+
+MAX_RUNNING = 256
 
 _BURST_SECONDS = 2
 _UNLIMITED = nullcontext(False)
@@ -31,10 +34,10 @@ class Buckets:
         self._burst = burst
         self._bucket = lru_cache(100_000)(lambda _: _Bucket(burst, time.monotonic()))
 
-    def take(self, key: str) -> bool:
+    def take(self, key: str, *, only_look: bool = False) -> bool:
         bucket, now = self._bucket(key), time.monotonic()
         tokens = min(self._burst, bucket.tokens + (now - bucket.filled_at) * self._per_second)
-        if tokens >= 1:
+        if tokens >= 1 and not only_look:
             bucket.tokens, bucket.filled_at = tokens - 1, now
         return tokens >= 1
 
@@ -43,13 +46,33 @@ class Rate(Buckets):
     def __init__(self, per_second: float) -> None:
         super().__init__(per_second, max(1.0, per_second * _BURST_SECONDS))
 
-    def charge(self, caller: Caller) -> None:
-        if not self.take(caller.name):
+    def charge(self, caller: Caller, *, only_look: bool = False) -> None:
+        if not self.take(caller.name, only_look=only_look):
             raise Refusal(
                 Outcome.RATE_LIMITED,
                 f"You may make {self._per_second:g} calls a second. Wait"
                 f" {max(1, round(1 / self._per_second))}s, then try again.",
             )
+
+
+class Running:
+    """Counts each caller's calls of each service, which hold a connection and buffers."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[Hashable] = Counter()
+
+    def enter(self, key: Hashable) -> None:
+        if self._counts[key] >= MAX_RUNNING:
+            raise Refusal(
+                Outcome.RATE_LIMITED,
+                f"You may have {MAX_RUNNING} calls of one service under way. Let some end first.",
+            )
+        self._counts[key] += 1
+
+    def leave(self, key: Hashable) -> None:
+        self._counts[key] -= 1
+        if not self._counts[key]:
+            del self._counts[key]
 
 
 class _Places:

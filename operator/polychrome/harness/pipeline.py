@@ -19,22 +19,26 @@ from polychrome.api.model import Json
 from polychrome.calls import admission, pages, searching
 from polychrome.calls.audit import AuditEvent
 from polychrome.calls.endings import Answered, Ending, Lost, Rejected, Undelivered, result_of
-from polychrome.calls.outcomes import Outcome, Refusal, Result, unavailable
-from polychrome.calls.request import Call
+from polychrome.calls.outcomes import Outcome, Refusal, Result, cause_for_agents, unavailable
+from polychrome.calls.request import Call, Caller
 from polychrome.calls.tiers import MAX_ANSWER_BYTES, tier_of
+from polychrome.catalog.limits import MIB
+from polychrome.catalog.offer import Tool
 from polychrome.connector.calling import Order, call_tool
 from polychrome.connector.keyring import Keyring
-from polychrome.connector.meters import Room
+from polychrome.connector.meters import Meter, answer_budget
 from polychrome.harness.approvals import Denied, Desk
 from polychrome.harness.journal import Journal
-from polychrome.harness.limits import Buckets, Rate, Slots
+from polychrome.harness.limits import Buckets, Rate, Running, Slots
 from polychrome.harness.planning import Plan, Planner
 from polychrome.harness.trips import Progress, Trip
 from polychrome.harness.view import View
 from polychrome.ledger import pages as stored_pages
 from polychrome.ledger.store import Ledger, Retention
+from polychrome.runtime.memory import Hold
 from polychrome.runtime.tasks import Background
 from polychrome.runtime.tracing import is_traced
+from polychrome.runtime.transfer import Transfer
 from polychrome.search.ranker import DEFAULT_LIMIT
 
 log = logging.getLogger(__name__)
@@ -42,6 +46,7 @@ log = logging.getLogger(__name__)
 Middleware: TypeAlias = Callable[[Call, Result], Awaitable[Result]]
 
 _ATTEMPTS = 4
+_ANSWER_BYTES = 64 * MIB
 _tracer = trace.get_tracer("polychrome")
 _trace_context = TraceContextTextMapPropagator()
 
@@ -67,32 +72,62 @@ class Pipeline:
         self._ledger = ledger
         self._options = options
         self._view = view
-        self._room = Room()
+        self._memory = answer_budget(_ANSWER_BYTES)
+        self._running = Running()
         self._background = Background()
         self._trips = Background()
         self.rate = Rate(options.rate_limit)
         self._slots = Slots()
         self._strangers = Buckets(per_second=1 / 60, burst=20)
-        self._closing = False
-        self.planner = Planner(view, keyring, ledger, self._background)
-        self.journal = Journal(ledger, self._background, observe)
+        self._closing = self._closed = False
+        self.planner = Planner(view, keyring, ledger, self._memory, self._background)
+        self.journal = Journal(ledger, options.retention.stored_bytes, self._background, observe)
         lifetime = timedelta(seconds=options.approval_lifetime)
         self.desk = Desk(view.cluster, view.namespaces, lifetime, self._background)
         self._background.start(ledger.keep_up(options.retention))
 
-    async def call(self, call: Call, on_progress: Progress | None = None) -> Result:
+    async def call(
+        self, call: Call, on_progress: Progress | None = None, transfer: Transfer | None = None
+    ) -> Result:
+        """With no `transfer`, the result has reached its caller once this returns."""
         # In a task of its own, a call is audited, and a write seen through, if its caller leaves.
-        trip = Trip(call, on_progress)
+        trip = Trip(call, on_progress, self._memory.hold(call.caller.name))
         task = trip.task = self._trips.start(self._travel(trip))
+        if transfer:
+            transfer.work = task
         try:
             result = await asyncio.shield(task)
             if self._options.middleware:
-                return await self._through_middleware(call, result)
-            return result
-        except asyncio.CancelledError:
+                result = await self._through_middleware(call, result)
+        except BaseException:
             trip.hang_up()
             self.journal.hung_up(trip)
+            task.add_done_callback(lambda _: trip.hold.release())
             raise
+        ended = partial(self._note_delivery, trip.hold, trip.answering)
+        if transfer and (trip.answering or trip.hold.counted):
+            trip.hold.settle(evict=transfer.abort)
+            transfer.watch(ended)
+        else:
+            ended(True)
+        return result
+
+    async def reserve(self, caller: Caller, transfer: Transfer, size: int) -> None:
+        """Wait for the memory of an answer that is no call's, and hold it until that is sent."""
+        hold = self._memory.hold(caller.name)
+        try:
+            await hold.grow(size)
+        except BaseException:
+            hold.release()
+            raise
+        if hold.counted:
+            hold.settle(evict=transfer.abort)
+            transfer.watch(lambda _: hold.release())
+
+    def _note_delivery(self, hold: Hold, write_id: str | None, whole: bool) -> None:
+        hold.release()
+        if write_id and not self._closed:
+            self.journal.note_delivery(write_id, whole=whole)
 
     def stop_waiting(self) -> None:
         """Calls that wait for approval answer now. Their requests stay open."""
@@ -104,6 +139,8 @@ class Pipeline:
         self.stop_waiting()
         await self._trips.wait(drain)
         await self._trips.aclose()
+        self._closed = True
+        await self.journal.aclose()
         await self._background.aclose()
         await self.planner.aclose()
 
@@ -122,6 +159,7 @@ class Pipeline:
 
     async def _conclude(self, trip: Trip, result: Result) -> Result:
         trip.irrevocable = True
+        trip.hold.settle()
         trip.filed_at_home = self._is_a_flood(trip)
         result = trip.stamped(result)
         return trip.stamped(await self.journal.conclude(trip, result, _paged(trip, result)))
@@ -139,7 +177,11 @@ class Pipeline:
         except Refusal as refusal:
             trip.denied_by = refusal.by if isinstance(refusal, Denied) else None
             return refusal.result
-        except (ClusterError, LedgerError, ServiceUnavailable) as error:
+        except ServiceUnavailable as error:
+            service = trip.tool.service if trip.tool else ""
+            log.warning("Call %s of service %s was not sent: %s", trip.id, service, error)
+            return unavailable(f"Service {service}: {cause_for_agents(error.reason)}").result
+        except (ClusterError, LedgerError) as error:
             return unavailable(error).result
         except asyncio.CancelledError:
             return Result.saying(Outcome.CANCELLED, "The call was called off, and changed nothing.")
@@ -149,31 +191,47 @@ class Pipeline:
 
     async def _govern(self, trip: Trip) -> Result:
         self.rate.charge(trip.call.caller)
+        admission.check_conversation(trip.call)
         call = trip.call = searching.unwrapped(trip.call)
         if call.name == searching.SEARCH_TOOL["name"]:
             return await self._search(call)
         if call.name == pages.CONTINUE_TOOL["name"]:
             return await self._next_page(trip)
         if call.dry_run:
-            return await self.planner.dry_run(trip)
+            offer, tool = await self.planner.admit(trip)
+            await self.desk.check_not_denied(call, tool)
+            return await self.planner.dry_run(trip, offer, tool)
         offer, tool = self.planner.look_up(call)
+        trip.hold.owner = pair = call.caller.name, offer.service.metadata.uid
         if call.idempotency_key or not tool.read_only:
             # What became of an earlier call is told even if a new one would be refused.
             await self.planner.authorize(trip, offer, tool)
             if answer := await self.journal.recognise(trip, tool):
                 return answer
-        cause = "it kept changing."
+        self._running.enter(pair)
+        try:
+            return await self._attempts(trip, tool)
+        finally:
+            self._running.leave(pair)
+
+    async def _attempts(self, trip: Trip, tool: Tool) -> Result:
+        cause, left_before = "it kept changing.", False
         for _ in range(_ATTEMPTS):
             match await self._attempt(trip):
                 case Result() as result:
                     return result
-                case Undelivered(cause):
-                    pass
+                case Undelivered(cause, left):
+                    # A session that was new a moment ago may have ended because of this very call.
+                    if left and left_before and trip.recorded:
+                        lost = Lost(Outcome.UNAVAILABLE, cause)
+                        return result_of(lost, tool.service, read_only=False)
+                    left_before |= left
         raise unavailable(f"Service {tool.service}: {cause}")
 
     async def _attempt(self, trip: Trip) -> Result | Undelivered | None:
         """It makes every check. None if something changed on the way, and they must be redone."""
         plan = await self.planner.plan(trip)
+        await self.desk.check_not_denied(trip.call, plan.tool)
         petition, approval = plan.petition, None
         if petition and petition.terms != trip.spent_on:
             until = 0.0 if self._closing else trip.started + self._options.approval_wait
@@ -184,6 +242,7 @@ class Pipeline:
                 plan = await self.planner.plan(trip, afresh=approval is not None)
                 if plan.petition != petition:
                     return None
+                await self.desk.check_not_denied(trip.call, plan.tool)
             await self.planner.check_delegation(trip)
             trip.irrevocable |= approval is not None or not plan.tool.read_only
             if petition and approval:
@@ -216,7 +275,7 @@ class Pipeline:
         channel.session.headers = plan.access.headers
         ending: Ending
         try:
-            with channel, self._room.meter(MAX_ANSWER_BYTES) as meter:
+            with channel:
                 order = Order(
                     plan.tool.descriptor,
                     trip.call.arguments,
@@ -224,8 +283,9 @@ class Pipeline:
                     redact,
                     meta,
                     relay,
-                    meter,
+                    Meter(MAX_ANSWER_BYTES, trip.hold),
                     fence,
+                    plan.tool.read_only,
                 )
                 ending = await call_tool(channel.session, order, abandon)
         except (Exception, asyncio.CancelledError) as error:
@@ -261,7 +321,7 @@ class Pipeline:
         call, scope = trip.call, trip.call.scope
         self._view.check_current(scope.namespace)
         cursor = pages.cursor_in(call, time.time())
-        found, text = await self._ledger.read(partial(stored_pages.read, cursor=cursor))
+        found = await self._ledger.read(partial(stored_pages.book_of, cursor=cursor))
         book = pages.check_cursor(cursor, found, call)
         offer = self._view.of(scope.namespace).get(book.service)
         tool = offer.by_own_name.get(book.tool) if offer else None
@@ -270,6 +330,10 @@ class Pipeline:
             raise pages.foreign_cursor()
         await self.planner.authorize(trip, offer, tool)
         admission.check_offered(call, offer, tool)
+        trip.hold.owner = call.caller.name, book.service_uid
+        await trip.hold.grow(tier_of(offer.service.spec.settings_of(tool.tool)).budget)
+        if (text := await self._ledger.read(partial(stored_pages.text_of, cursor=cursor))) is None:
+            raise pages.pages_gone()
         # It was redacted whole before it was cut. This is for a credential that is new since.
         redact = await self.planner.channels.redactor(offer)
         trip.paged_from, trip.page, trip.heard = book, cursor.page, True

@@ -23,6 +23,7 @@ from polychrome.harness.view import View
 from polychrome.kube import toolservices
 from polychrome.ledger import delegations
 from polychrome.ledger.store import Ledger
+from polychrome.runtime.memory import MemoryBudget
 from polychrome.runtime.tasks import Background
 from polychrome.search.ranker import Shortlist
 
@@ -41,10 +42,15 @@ class Plan(NamedTuple):
 
 class Planner:
     def __init__(
-        self, view: View, keyring: Keyring, ledger: Ledger, background: Background
+        self,
+        view: View,
+        keyring: Keyring,
+        ledger: Ledger,
+        memory: MemoryBudget,
+        background: Background,
     ) -> None:
         self.rights = Rights(view.cluster, background)
-        self.channels = Channels(view.cluster, keyring, background)
+        self.channels = Channels(view.cluster, keyring, memory, background)
         self.validator = Validator()
         self._view = view
         self._ledger = ledger
@@ -57,15 +63,15 @@ class Planner:
     async def tools(self, caller: Caller, scope: Scope) -> list[Tool]:
         self._view.check_current(scope.namespace)
         offers = scope.offers(self._view.of(scope.namespace))
-        return [tool for offer in offers for tool in await self.rights.usable(caller, offer)]
+        return [tool for tools in await self.rights.usable(caller, offers) for tool in tools]
 
     async def shortlist(self, caller: Caller, scope: Scope, query: str, limit: int) -> Shortlist:
         available = [tool for tool in await self.tools(caller, scope) if tool.available]
         return await self._view.ranker.shortlist(query, available, limit)
 
-    async def dry_run(self, trip: Trip) -> Result:
-        offer, tool = await self.admit(trip)
-        return admission.dry_run(offer, tool, await self._reasons(trip, offer, tool))
+    async def dry_run(self, trip: Trip, offer: Offer, tool: Tool) -> Result:
+        marked = bool(await self._tainted_by(trip, offer, tool))
+        return admission.dry_run(offer, tool, admission.reasons_for(tool, marked=marked))
 
     async def plan(self, trip: Trip, *, afresh: bool = False) -> Plan:
         """`afresh` takes nothing from a cache: not the rights, the service or its live tools."""
@@ -78,11 +84,12 @@ class Planner:
             tool = trip.tool = offer.by_own_name[tool.tool]
             admission.check_offered(call, offer, tool)
             live_digest, petition = channel.live_digest(tool), None
-            if reasons := await self._reasons(trip, offer, tool):
+            tainted_by = await self._tainted_by(trip, offer, tool)
+            if reasons := admission.reasons_for(tool, marked=bool(tainted_by)):
                 terms = admission.terms_of(call, offer, tool, live_digest, reasons)
                 prompt = tool.worded(call.arguments)
                 petition = Petition(
-                    call.scope.namespace, terms, call.encoded, prompt and prompt[:1000]
+                    call.scope.namespace, terms, call.encoded, prompt and prompt[:1000], tainted_by
                 )
             if await self._is_unchanged(frozen, afresh=afresh):
                 return Plan(offer, tool, tier, channel, access, petition)
@@ -149,9 +156,10 @@ class Planner:
                 f"Service {tool.service} was not reached in {tier.seconds:g}s."
             ) from None
 
-    async def _reasons(self, trip: Trip, offer: Offer, tool: Tool) -> tuple[str, ...]:
-        marked = admission.minds_the_mark(offer, tool) and await self._ledger.is_marked(trip.call)
-        return admission.reasons_for(tool, marked=marked)
+    async def _tainted_by(self, trip: Trip, offer: Offer, tool: Tool) -> str | None:
+        if not admission.minds_the_mark(trip.call, offer, tool):
+            return None
+        return await self._ledger.tainted_by(trip.call)
 
     async def _is_unchanged(self, offer: Offer, *, afresh: bool) -> bool:
         service = offer.service

@@ -21,6 +21,7 @@ from polychrome.calls.pages import Book
 from polychrome.calls.request import Call
 from polychrome.catalog.digests import sha256
 from polychrome.catalog.offer import Offer, Tool
+from polychrome.runtime.memory import Hold
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,8 @@ Progress: TypeAlias = Callable[[float, float | None, str | None], Awaitable[None
 class Trip:
     call: Call
     on_progress: Progress | None
+    hold: Hold
+    """The memory of its answer."""
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     started: float = field(default_factory=time.monotonic)
     task: asyncio.Task[object] | None = None
@@ -45,6 +48,8 @@ class Trip:
     spent_on: Terms | None = None
     recorded: bool = False
     """The ledger may hold a record of it as a write."""
+    answering: str | None = None
+    """The write whose result counts as missed until this call's answer has arrived."""
     paged_from: Book | None = None
     page: int | None = None
     denied_by: str | None = None

@@ -2,7 +2,7 @@
 
 from polychrome.api.approval import ToolApproval, ToolApprovalSpec, ToolApprover
 from polychrome.api.model import Json, ObjectMeta
-from polychrome.api.names import API_VERSION, CALL_LABEL
+from polychrome.api.names import API_VERSION, CALL_LABEL, TAINTED_BY_ANNOTATION
 from polychrome.kube.cluster import Cluster
 from polychrome.kube.resources import APPROVALS, APPROVERS
 
@@ -17,7 +17,12 @@ async def read_all(cluster: Cluster, namespace: str | None, **query: str) -> lis
 
 
 async def create(
-    cluster: Cluster, namespace: str, name: str, call_digest: str, spec: ToolApprovalSpec
+    cluster: Cluster,
+    namespace: str,
+    name: str,
+    call_digest: str,
+    spec: ToolApprovalSpec,
+    tainted_by: str | None = None,
 ) -> ToolApproval:
     owner = {"apiVersion": API_VERSION, "kind": "ToolService", "name": spec.service}
     body = {
@@ -26,6 +31,7 @@ async def create(
         "metadata": {
             "name": name,
             "labels": {CALL_LABEL: call_digest},
+            "annotations": {TAINTED_BY_ANNOTATION: tainted_by} if tainted_by else {},
             "ownerReferences": [owner | {"uid": spec.service_uid}],
         },
         "spec": spec.to_json(),

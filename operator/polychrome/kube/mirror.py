@@ -3,7 +3,16 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Awaitable,
+    Callable,
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import aclosing
 from typing import Generic, NoReturn, TypeVar
 
@@ -20,6 +29,27 @@ T = TypeVar("T")
 _RETRY_SECONDS = 1.0
 
 
+class _Store(Generic[T]):
+    """One namespace's items, by name and by the keys of an index."""
+
+    def __init__(self, index: Callable[[T], Iterable[Hashable]]) -> None:
+        self.items: dict[str, T] = {}
+        self.indexed: dict[Hashable, dict[str, T]] = {}
+        self._index = index
+
+    def put(self, name: str, item: T) -> None:
+        self.discard(name)
+        self.items[name] = item
+        for key in self._index(item):
+            self.indexed.setdefault(key, {})[name] = item
+
+    def discard(self, name: str) -> None:
+        for key in self._index(self.items.pop(name)) if name in self.items else ():
+            del self.indexed[key][name]
+            if not self.indexed[key]:
+                del self.indexed[key]
+
+
 class Mirror(Generic[T]):
     """Of the named namespaces, or with none, of all."""
 
@@ -29,27 +59,43 @@ class Mirror(Generic[T]):
         resource: Resource,
         namespaces: Sequence[str],
         convert: Callable[[Json], Awaitable[T]],
+        index: Callable[[T], Iterable[Hashable]] = lambda _: (),
     ) -> None:
+        """`index` gives the keys by which `find` gives an item."""
+        self._index = index
         self.cluster = cluster
         self.namespaces = namespaces
         self._resource = resource
         self._convert = convert
         self._scopes: Sequence[str | None] = namespaces or [None]
-        self._items: dict[str, dict[str, T]] = {}
+        self._items: dict[str, _Store[T]] = {}
         self._revisions: dict[str | None, str] = {}
         never = (f"The {resource.plural} have not been read yet.", -float("inf"))
         self._trouble = dict.fromkeys(self._scopes, never)
         self._changed = asyncio.Event()
 
     def of(self, namespace: str) -> Mapping[str, T]:
-        return self._items.get(namespace, {})
+        store = self._items.get(namespace)
+        return store.items if store else {}
+
+    def find(self, namespace: str, key: Hashable) -> Collection[T]:
+        store = self._items.get(namespace)
+        return list(store.indexed[key].values()) if store and key in store.indexed else ()
 
     def __iter__(self) -> Iterator[T]:
-        return iter([item for items in self._items.values() for item in items.values()])
+        return iter([item for store in self._items.values() for item in store.items.values()])
 
     def put(self, namespace: str, name: str, item: T) -> None:
-        self._items.setdefault(namespace, {})[name] = item
+        self._store(self._items, namespace).put(name, item)
         self._announce()
+
+    def discard(self, namespace: str, name: str) -> None:
+        self._store(self._items, namespace).discard(name)
+
+    def _store(self, stores: dict[str, _Store[T]], namespace: str) -> _Store[T]:
+        if namespace not in stores:
+            stores[namespace] = _Store(self._index)
+        return stores[namespace]
 
     def stale(self, namespace: str | None = None, *, longer_than: float = 0) -> str | None:
         """Why the copy of that namespace, or of any, may be out of date."""
@@ -66,10 +112,10 @@ class Mirror(Generic[T]):
     def next_change(self) -> asyncio.Event:
         return self._changed
 
-    async def load(self) -> None:
+    async def load(self, namespace: str | None = None) -> None:
         """Read what is not current, and raise if that fails. `follow` would keep trying."""
         for scope in self._scopes:
-            if scope not in self._revisions:
+            if scope not in self._revisions and (namespace is None or scope in (None, namespace)):
                 await self._list(scope)
 
     async def follow(self) -> None:
@@ -98,13 +144,13 @@ class Mirror(Generic[T]):
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _list(self, scope: str | None) -> None:
-        items: dict[str, dict[str, T]] = {}
+        items: dict[str, _Store[T]] = {}
         async for page in self.cluster.pages(self._resource.path(scope)):
             for body in page["items"]:
                 await self._take(items, body)
         if scope in self._revisions:
             return  # Another list ended first, and this would undo what was seen since.
-        self._items = self._items | {scope: items.get(scope, {})} if scope else items
+        self._items = self._items | {scope: self._store(items, scope)} if scope else items
         self._revisions[scope] = page["metadata"]["resourceVersion"]
         self._trouble.pop(scope, None)
         self._announce()
@@ -118,21 +164,21 @@ class Mirror(Generic[T]):
                 if kind == "BOOKMARK":
                     continue
                 if kind == "DELETED":
-                    self._items.get(metadata["namespace"], {}).pop(metadata["name"], None)
+                    self.discard(metadata["namespace"], metadata["name"])
                 else:
                     await self._take(self._items, body)
                 self._announce()
 
-    async def _take(self, items: dict[str, dict[str, T]], body: Json) -> None:
+    async def _take(self, items: dict[str, _Store[T]], body: Json) -> None:
         namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
         try:
             item = await self._convert(body)
         except ValidationError as error:
             # Its earlier state may have had fewer gates, so that cannot stand in for it.
-            items.get(namespace, {}).pop(name, None)
+            self._store(items, namespace).discard(name)
             log.error("%s/%s cannot be read, and is left out: %s", namespace, name, error)
         else:
-            items.setdefault(namespace, {})[name] = item
+            self._store(items, namespace).put(name, item)
 
     def _announce(self) -> None:
         self._changed.set()

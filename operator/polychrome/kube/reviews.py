@@ -1,6 +1,8 @@
 """Asking the API server who someone is, and what they may do."""
 
-from polychrome.api.errors import NotFound
+import jwt
+
+from polychrome.api.errors import ClusterError, NotFound
 from polychrome.api.model import Json
 from polychrome.api.names import GROUP, TOKEN_AUDIENCE
 from polychrome.calls.request import Caller
@@ -26,6 +28,15 @@ async def bearer_of(cluster: Cluster, token: str) -> Caller | None:
         return None
     caller = _caller(status["user"], is_self=False)
     return caller if caller.home else None
+
+
+async def signing_keys(cluster: Cluster) -> dict[str, jwt.PyJWK]:
+    """The public keys of ServiceAccounts' tokens, by id. Empty if they cannot be read."""
+    try:
+        published = jwt.PyJWKSet.from_dict(await cluster.get("/openid/v1/jwks"))
+    except (ClusterError, jwt.PyJWTError):
+        return {}
+    return {key.key_id: key for key in published.keys if key.key_id}
 
 
 async def still_exists(cluster: Cluster, account: Caller) -> bool:

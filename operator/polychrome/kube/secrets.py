@@ -48,7 +48,8 @@ async def read_credentials(cluster: Cluster, service: ToolService) -> Credential
         ca = await _read_ca(cluster, namespace, spec.tls.ca_config_map_ref)
     if spec.tls and (client := spec.tls.client_secret_ref):
         certificate, key = (_value(held, client.name, each) for each in ("tls.crt", "tls.key"))
-    return Credentials(headers, client_secret, TLSMaterial(ca, certificate, key), tuple(secrets))
+    tls = TLSMaterial(ca, certificate, key)
+    return Credentials(headers, client_secret, tls, tuple(secrets), tuple(urls))
 
 
 async def store_credentials(

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from polychrome.api.errors import LedgerError
-from polychrome.ledger import audit, schema
+from polychrome.api.errors import LedgerError, LedgerFull
+from polychrome.ledger import audit, marks, results, schema
 from polychrome.ledger.drivers import Driver
 
 T = TypeVar("T")
@@ -63,26 +63,39 @@ class Database:
             # A database that hangs would hold this thread, and every call, for good.
             watchdog = loop.call_later(self._patience, self._driver.interrupt)
             try:
-                results = await loop.run_in_executor(self._thread, self._transact, batch)
+                answers = await loop.run_in_executor(self._thread, self._run, batch)
             except Exception as error:
                 for job in batch:
                     if not job.done.cancelled():
                         job.done.set_exception(error)
             else:
-                for job, result in zip(batch, results, strict=True):
+                for job, result in zip(batch, answers, strict=True):
                     if not job.done.cancelled():
                         job.done.set_result(result)
             watchdog.cancel()
         self._flushing = None
 
-    def _transact(self, batch: list[_Job]) -> list[Any]:
-        db, writing = self._driver, any(job.writing for job in batch)
+    def _run(self, batch: list[_Job]) -> list[Any]:
+        works, writing = [job.work for job in batch], any(job.writing for job in batch)
+        try:
+            return self._transact(works, writing=writing)
+        except LedgerFull:
+            self._transact([results.shed], writing=True)
+        self._driver.full = True
+        try:
+            return self._transact(works, writing=writing)
+        finally:
+            self._driver.full = False
+
+    def _transact(self, works: list[Callable[[Driver], Any]], *, writing: bool) -> list[Any]:
+        db = self._driver
         try:
             self._begin(writing=writing)
             if writing:  # A newer replica may have migrated it meanwhile.
                 schema.known_version(db)
             db.events = []
-            results = [job.work(db) for job in batch]
+            answers = [work(db) for work in works]
+            marks.prolong(db, db.events)
             audit.flush(db)
             db.run("COMMIT")
         except Exception as error:
@@ -95,7 +108,7 @@ class Database:
             raise error from None
         if writing:
             self.problem = None
-        return results
+        return answers
 
     def _begin(self, *, writing: bool) -> None:
         db, began = self._driver, time.monotonic()
@@ -113,7 +126,7 @@ class Database:
     def _connect(self) -> None:
         db = self._driver
         db.connect()
-        if schema.version_of(db) < len(schema.STEPS):
+        if schema.version_of(db) < (len(schema.STEPS) if self._migrating else schema.READABLE):
             if not self._migrating:
                 raise LedgerError(
                     "This is no ledger, or one of an older format. A gateway of this release"

@@ -1,12 +1,14 @@
 """What differs between databases. All SQL elsewhere is common to them."""
 
+import math
+import shutil
 import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from polychrome.api.errors import LedgerBusy, LedgerError
+from polychrome.api.errors import LedgerBusy, LedgerError, LedgerFull
 from polychrome.calls.audit import AuditEvent
 
 
@@ -17,7 +19,9 @@ class Driver(Protocol):
     now: float
     """When the transaction began, on a clock that all who share the ledger share."""
     began: float
-    """The same moment on this process's monotonic clock."""
+    """On this process's monotonic clock, a moment no later than `now`."""
+    full: bool
+    """The transaction is a second try, after the first found no room."""
     events: list[AuditEvent]
     """What the transaction is to add to the audit."""
 
@@ -33,6 +37,9 @@ class Driver(Protocol):
 
     def has_table(self, name: str) -> bool: ...
 
+    def take_room(self, size: int) -> bool:
+        """Whether this transaction can store so many more bytes that it could do without."""
+
     def interrupt(self) -> None:
         """From another thread: make whatever it is doing fail."""
 
@@ -42,6 +49,10 @@ class Driver(Protocol):
 
 BUSY = "The ledger is held by another writer. If that lasts, end its transaction."
 FULL = "The ledger is full. Give it more room, or shorten the retention."
+
+# Deleting needs room in the write-ahead log, so a file that filled its disk could never shrink.
+_RESERVE_BYTES = 16 * 2**20
+_MAX_PAGES = 2**32 - 2
 
 
 class SQLite:
@@ -53,6 +64,8 @@ class SQLite:
         self._tuned = read_only
         self.now = self.began = 0.0
         self.events: list[AuditEvent] = []
+        self.full = False
+        self._taken = 0
 
     def connect(self) -> None:
         if not self._read_only and not self._path.exists():
@@ -62,6 +75,10 @@ class SQLite:
         uri = f"{self._path.as_uri()}?mode={'ro' if self._read_only else 'rw'}"
         self._connection = sqlite3.connect(uri, uri=True, timeout=5, isolation_level=None)
         self._connection.execute("PRAGMA synchronous = FULL")
+        # On a full disk there is no room to write zeros over what is deleted.
+        self._connection.execute("PRAGMA secure_delete = FAST")
+        self._connection.execute(f"PRAGMA journal_size_limit = {_RESERVE_BYTES // 2}")
+        self._capped_at = -math.inf
 
     def close(self) -> None:
         with suppress(AttributeError):
@@ -72,8 +89,28 @@ class SQLite:
             # Not on connecting: a file that turns out not to be ours must stay as it is.
             self.run("PRAGMA journal_mode = WAL")
             self._tuned = True
+        elif writing and time.monotonic() - self._capped_at > 1:
+            pages = (self._path.stat().st_size + self._spare_bytes()) // self._pragma("page_size")
+            self.run(f"PRAGMA max_page_count = {min(max(pages, 1), _MAX_PAGES)}")
+            self._capped_at = time.monotonic()
         self.run("BEGIN IMMEDIATE" if writing else "BEGIN")
-        self.now, self.began = time.time(), time.monotonic()
+        self.began, self.now, self._taken = time.monotonic(), time.time(), 0
+
+    def take_room(self, size: int) -> bool:
+        # It is written twice: to the log, and from there to the file, where free pages go first.
+        reusable = self._pragma("freelist_count") * self._pragma("page_size")
+        log = self._path.with_name(f"{self._path.name}-wal").stat().st_size
+        needed = max(0, self._taken + size - log) + self._taken + max(0, size - reusable)
+        fits = not self.full and needed <= self._spare_bytes()
+        self._taken += size * fits
+        return fits
+
+    def _spare_bytes(self) -> int:
+        disk = shutil.disk_usage(self._path)
+        return max(0, disk.free - min(_RESERVE_BYTES, disk.total // 8))
+
+    def _pragma(self, name: str) -> int:
+        return int(self.run(f"PRAGMA {name}")[0][0])
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()
@@ -88,7 +125,7 @@ class SQLite:
     def explain(self, error: Exception) -> LedgerError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_FULL:
-                return LedgerError(FULL)
+                return LedgerFull(FULL)
             case sqlite3.SQLITE_BUSY:
                 return LedgerBusy(BUSY)
             case sqlite3.SQLITE_NOTADB | sqlite3.SQLITE_CORRUPT:

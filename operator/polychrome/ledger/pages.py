@@ -3,32 +3,30 @@
 import json
 
 from polychrome.calls.pages import CURSOR_SECONDS, Book, Cursor, Paged
+from polychrome.ledger import results
 from polychrome.ledger.drivers import Driver
 
 
-def keep(db: Driver, paged: Paged) -> None:
-    if book := paged.book:
-        db.run(
-            "INSERT INTO books VALUES (?, ?, ?)",
-            book.id,
-            db.now + CURSOR_SECONDS,
-            book.model_dump_json(),
-        )
-        for number, text in enumerate(paged.rest, start=2):
-            # As JSON, since PostgreSQL's text cannot hold a NUL.
-            db.run(
-                "INSERT INTO pages VALUES (?, ?, ?)",
-                book.id,
-                number,
-                json.dumps(text, ensure_ascii=False),
-            )
+def keep(db: Driver, paged: Paged, caller: str, budget: int) -> None:
+    if not (book := paged.book):
+        return
+    # As JSON, since PostgreSQL's text cannot hold a NUL.
+    bodies = [json.dumps(text, ensure_ascii=False) for text in paged.rest]
+    if results.keep(db, book.id, caller, sum(len(body.encode()) for body in bodies), budget):
+        until = db.now + CURSOR_SECONDS
+        db.run("INSERT INTO books VALUES (?, ?, ?)", book.id, until, book.model_dump_json())
+        for number, body in enumerate(bodies, start=2):
+            db.run("INSERT INTO pages VALUES (?, ?, ?)", book.id, number, body)
 
 
-def read(db: Driver, cursor: Cursor) -> tuple[Book | None, str]:
-    joined = "SELECT record, body FROM books JOIN pages ON book = id WHERE id = ? AND number = ?"
-    for record, body in db.run(joined, cursor.book, cursor.page):
-        return Book.model_validate_json(record), json.loads(body)
-    return None, ""
+def book_of(db: Driver, cursor: Cursor) -> Book | None:
+    rows = db.run("SELECT record FROM books WHERE id = ?", cursor.book)
+    return Book.model_validate_json(rows[0][0]) if rows else None
+
+
+def text_of(db: Driver, cursor: Cursor) -> str | None:
+    rows = db.run("SELECT body FROM pages WHERE book = ? AND number = ?", cursor.book, cursor.page)
+    return str(json.loads(rows[0][0])) if rows else None
 
 
 def extend(db: Driver, book: Book) -> None:
@@ -36,5 +34,4 @@ def extend(db: Driver, book: Book) -> None:
 
 
 def prune(db: Driver, now: float) -> None:
-    db.run("DELETE FROM pages WHERE book IN (SELECT id FROM books WHERE until < ?)", now)
-    db.run("DELETE FROM books WHERE until < ?", now)
+    results.drop(db, [id for (id,) in db.run("SELECT id FROM books WHERE until < ?", now)])

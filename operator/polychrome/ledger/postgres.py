@@ -10,7 +10,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from polychrome.api.errors import InvalidInput, LedgerBusy, LedgerError
+from polychrome.api.errors import InvalidInput, LedgerBusy, LedgerError, LedgerFull
 from polychrome.calls.audit import AuditEvent
 from polychrome.ledger.drivers import BUSY, FULL
 
@@ -47,6 +47,7 @@ class PostgreSQL:
         self._connection: psycopg.Connection[Any] | None = None
         self.now = self.began = 0.0
         self.events: list[AuditEvent] = []
+        self.full = False
 
     def connect(self) -> None:
         self._connection = psycopg.connect(
@@ -60,11 +61,14 @@ class PostgreSQL:
 
     def begin(self, *, writing: bool) -> None:
         assert self._connection
+        self.began = time.monotonic()
         cursor = self._connection.execute(_WRITE if writing else _READ)
         while cursor.nextset():
             pass
         ((self.now,),) = cursor.fetchall()
-        self.began = time.monotonic()
+
+    def take_room(self, size: int) -> bool:
+        return not self.full
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         assert self._connection
@@ -86,7 +90,7 @@ class PostgreSQL:
     def explain(self, error: Exception) -> LedgerError:
         match error:
             case errors.DiskFull():
-                return LedgerError(FULL)
+                return LedgerFull(FULL)
             case errors.LockNotAvailable():
                 return LedgerBusy(BUSY)
             case errors.InsufficientPrivilege() | errors.InvalidSchemaName():

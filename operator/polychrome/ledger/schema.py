@@ -48,7 +48,22 @@ STEPS: list[list[str]] = [
         )""",
         "CREATE INDEX delegations_by_first_link ON delegations (first_link)",
     ],
+    [
+        "ALTER TABLE marks ADD COLUMN cause TEXT",
+        """INSERT INTO marks (namespace, conversation, until)
+            SELECT '', conversation, max(until) FROM marks
+            WHERE substr(conversation, 1, 1) = ' ' GROUP BY conversation""",
+        "DELETE FROM marks WHERE namespace <> '' AND substr(conversation, 1, 1) = ' '",
+        """CREATE TABLE results (
+            id TEXT PRIMARY KEY, caller TEXT NOT NULL, stored_at DOUBLE PRECISION NOT NULL,
+            bytes BIGINT NOT NULL, body TEXT
+        )""",
+        "CREATE INDEX results_by_caller ON results (caller, stored_at, bytes, id)",
+        "CREATE TABLE result_totals (caller TEXT PRIMARY KEY, bytes BIGINT NOT NULL)",
+    ],
 ]
+READABLE = 2
+"""The audit and the writes of this format can be read with no migration."""
 
 
 def version_of(db: Driver) -> int:

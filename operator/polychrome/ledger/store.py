@@ -32,6 +32,8 @@ class Retention:
     """For each namespace."""
     writes: timedelta = defaults.KEY_RETENTION
     """Settled ones, and so their keys. An unknown one is kept for `age`."""
+    stored_bytes: int = defaults.MAX_STORED_BYTES
+    """Of results and pages, for each caller."""
 
 
 def driver_for(url: str, *, read_only: bool) -> Driver:
@@ -74,8 +76,8 @@ class Ledger:
         await self._queries.close()
         await self._calls.close()
 
-    async def is_marked(self, call: Call) -> bool:
-        return await self._calls.read(partial(marks.is_marked, call=call, now=datetime.now(UTC)))
+    async def tainted_by(self, call: Call) -> str | None:
+        return await self._calls.read(partial(marks.tainted_by, call=call))
 
     async def audit_namespaces(self) -> list[str]:
         return await self._queries.read(audit.namespaces)

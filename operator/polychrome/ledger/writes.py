@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from pydantic_core import to_json
+
 from polychrome.api.errors import Declined
 from polychrome.api.model import Json
 from polychrome.calls import reconciling, writes
@@ -11,26 +13,55 @@ from polychrome.calls.audit import AuditEvent, stamp
 from polychrome.calls.outcomes import Outcome, Result
 from polychrome.calls.reconciling import Reconciliation
 from polychrome.calls.writes import Claim, Judgement, New, Receipt, Repeat, State, Write
-from polychrome.ledger import audit
+from polychrome.ledger import audit, results
 from polychrome.ledger.drivers import Driver
 
 PAGE = 500
 
+_ELSEWHERE = ""
+"""In place of a result that is in the table of large ones."""
 
-def judge(db: Driver, claim: Claim, arrived: float) -> Judgement:
+
+def judge(db: Driver, claim: Claim, arrived: float, *, idempotent: bool) -> Judgement:
     """`arrived` is on this process's monotonic clock."""
-    column, value = ("key_digest", claim.key) if claim.key else ("likeness", claim.likeness)
-    return writes.judge(claim, _select(db, f"{column} = ?", value), db.now - (db.began - arrived))
+    return _judge(db, claim, _earlier(db, claim), arrived, idempotent)
 
 
-def settle_claim(db: Driver, claim: Claim, arrived: float, write: Write | None) -> Judgement:
-    """Judge a call and act on that: use up a missed result, or store `write` if the call is new."""
-    judgement = judge(db, claim, arrived)
-    if isinstance(judgement, Repeat) and judgement.collects:
-        _save(db, writes.collected(judgement.collects))
+def settle_claim(
+    db: Driver, claim: Claim, arrived: float, write: Write | None, *, idempotent: bool
+) -> Judgement:
+    """Judge a call and act on that: note a repeat, or store `write` if the call is new."""
+    earlier = _earlier(db, claim)
+    judgement = _judge(db, claim, earlier, arrived, idempotent)
+    if isinstance(judgement, Repeat) and not claim.key:
+        _save(db, writes.repeated(judgement.earlier, db.now))
     elif isinstance(judgement, New) and write:
+        # So that the same call, made a thousand times, costs no more each time.
+        for done in (each for each in earlier if not (claim.key or each.awaits_retry)):
+            db.run("UPDATE writes SET likeness = NULL WHERE id = ?", done.id)
         _save(db, write.replace(attempt=judgement.attempt, renewed_at=db.now))
     return judgement
+
+
+def _earlier(db: Driver, claim: Claim) -> list[Write]:
+    if claim.key:
+        return _select(db, "key_digest = ?", claim.key)
+    return _select(db, "likeness = ?", claim.likeness)
+
+
+def _judge(
+    db: Driver, claim: Claim, earlier: list[Write], arrived: float, idempotent: bool
+) -> Judgement:
+    arrived_at = db.now - (db.began - arrived)
+    return writes.judge(claim, earlier, arrived_at, db.now, idempotent=idempotent)
+
+
+def with_result(db: Driver, write: Write) -> Write:
+    """A record is read without its result, which may be large, and may have been dropped."""
+    for (stored,) in db.run("SELECT result FROM writes WHERE id = ?", write.id):
+        if body := results.body_of(db, write.id) if stored == _ELSEWHERE else stored:
+            return write.replace(result=json.loads(body))
+    return write
 
 
 def renew(db: Driver, hung_up_by_id: Mapping[str, bool]) -> list[str]:
@@ -43,17 +74,24 @@ def renew(db: Driver, hung_up_by_id: Mapping[str, bool]) -> list[str]:
     return held
 
 
-def end(db: Driver, event: AuditEvent, result: Result, *, hung_up: bool) -> Write | None:
+def note_delivery(db: Driver, id: str, *, whole: bool) -> None:
+    for write in _select(db, "id = ?", id):
+        _save(db, writes.delivered(write, whole=whole))
+
+
+def end(
+    db: Driver, event: AuditEvent, result: Result, budget: int, *, hung_up: bool
+) -> Write | None:
     """Store the outcome with its event. If it already has one, give that record instead."""
     for write in _select(db, "id = ?", event.id):
         if (after := writes.ended(write, result, db.now)) is None:
-            return write
-        _save(db, writes.renewed(after, db.now, hung_up=hung_up))
+            return with_result(db, write)
+        _save(db, writes.renewed(after, db.now, hung_up=hung_up), budget)
         break
     else:
         # Its record was never stored. One that says so keeps a second try from adding an event.
         unsent = Write(event=event, claim=Claim(key=None, likeness="", arguments=""))
-        _save(db, writes.ended(unsent, result, db.now) or unsent)
+        _save(db, writes.ended(unsent, result, db.now) or unsent, budget)
     audit.append(db, event)
     return None
 
@@ -149,34 +187,43 @@ def prune(db: Driver, now: float, settled_last: float, unknown_last: float) -> b
                 now - age,
             )
         )
+    results.drop(db, [id for rows in counts for (id,) in rows])
     return PAGE in map(len, counts)
 
 
 def _some(condition: str) -> str:
-    return f"WHERE id IN (SELECT id FROM writes WHERE {condition} LIMIT {PAGE}) RETURNING 1"
+    return f"WHERE id IN (SELECT id FROM writes WHERE {condition} LIMIT {PAGE}) RETURNING id"
 
 
 def _select(db: Driver, condition: str, *values: object) -> list[Write]:
-    rows = db.run(f"SELECT record, result FROM writes WHERE {condition} ORDER BY time, id", *values)
-    return [
-        Write.model_validate_json(record).replace(result=result and json.loads(result))
-        for record, result in rows
-    ]
+    rows = db.run(f"SELECT record FROM writes WHERE {condition} ORDER BY time, id", *values)
+    return [Write.model_validate_json(record) for (record,) in rows]
 
 
-def _save(db: Driver, write: Write) -> None:
-    changing = ("state", "likeness", "event_id", "changed_at", "record", "result")
+def _save(db: Driver, write: Write, budget: int | None = None) -> None:
+    """A stored result stays, unless `write` has one. With no `budget`, it is kept in any case."""
+    body = None
+    if write.result is not None:
+        encoded = to_json(write.result)
+        body, write = encoded.decode(), write.replace(result_bytes=len(encoded))
+        if budget is not None and len(encoded) > results.SMALL_BYTES:
+            results.keep(db, write.id, write.event.caller, len(encoded), budget, body)
+            body = _ELSEWHERE
+    # One with no key stays findable by a repeat that came before its answer, and is still queued.
+    findable = write.awaits_retry or not (write.claim.key or write.never_ran)
+    changing = ("state", "likeness", "event_id", "changed_at", "record")
     db.run(
-        f"INSERT INTO writes (id, namespace, time, key_digest, {', '.join(changing)})"
+        f"INSERT INTO writes (id, namespace, time, key_digest, {', '.join(changing)}, result)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-        + ", ".join(f"{column} = excluded.{column}" for column in changing),
+        + "".join(f"{column} = excluded.{column}, " for column in changing)
+        + "result = coalesce(excluded.result, writes.result)",
         *(write.id, write.event.namespace, write.event.time, write.claim.key),
         write.state.value,
-        write.claim.likeness if write.awaits_retry else None,
+        write.claim.likeness if findable else None,
         write.receipt.event_id if write.receipt else None,
-        db.now,
+        write.renewed_at if write.state == State.SENDING else db.now,
         write.model_dump_json(),
-        None if write.result is None else json.dumps(write.result),
+        body,
     )
 
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from polychrome.api.errors import InvalidInput, PolychromeError
@@ -14,12 +15,19 @@ from polychrome.api.status import Drift, ToolDescriptor
 from polychrome.catalog.descriptors import Catalog
 from polychrome.catalog.digests import definition
 from polychrome.catalog.drift import ABSENT, Change, changes_between, drift_between
+from polychrome.catalog.gates import Gate
+from polychrome.catalog.hints import GATING, Hint
 from polychrome.catalog.messages import short, tally
-from polychrome.catalog.offer import Offer
+from polychrome.catalog.offer import Offer, Tool
 
 # Matching words costs their number squared. Past this, old and new are shown whole.
 _MAX_WORDS = 1000
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
+_LOSSES: dict[str, str] = {
+    Hint.APP_ONLY: "is app-only now, and would be offered to models",
+    Gate.UNTRUSTED_CONTENT: "would count as read-only, and lose its gate (UntrustedContent)",
+    Hint.OPEN_WORLD: "would no longer taint a conversation with its results",
+}
 
 
 class NotUpgraded(PolychromeError):
@@ -46,7 +54,7 @@ class Comparison:
         if offer.live:
             return cls(offer, offer.live)
         if offer.frozen is not None and not status.drift:
-            return cls(offer, Catalog(offer.frozen))
+            return cls(offer, Catalog(offer.frozen, app_only=offer.app_only))
         if status.live_ref or status.drift:
             why = offer.problem_with(status.live_ref) or (
                 "The operator could not keep them: they are over 1 MiB compressed, or it may not"
@@ -84,6 +92,8 @@ class Comparison:
             "added": [definition(after[name]) for name in drift.added],
             "changed": [changed(name) for name in drift.changed],
             "removed": list(drift.removed),
+            "lostGates": [{"name": name, "reason": why} for name, why in self.lost_gates.items()],
+            "invisibleText": [t.tool for t in self.as_upgraded.tools if t.has_invisible_text],
         }
 
     @property
@@ -93,18 +103,48 @@ class Comparison:
             return "There is no frozen catalog to compare with, so every tool is shown as new."
         return f"{tally(drift).capitalize() if drift else 'No change'} since version {frozen}."
 
-    @property
+    @cached_property
     def as_upgraded(self) -> Offer:
-        service = self.offer.service
-        status = service.status.replace(
-            observed_version="next", available_tools=self.live.tools, catalog_ref=None, drift=None
+        return _with_status(
+            self.offer,
+            observed_version="next",
+            available_tools=self.live.tools,
+            catalog_ref=None,
+            drift=None,
+            earlier_hints=None,
+            app_only_tools=tuple(self.live.app_only),
         )
-        return Offer(service.replace(status=status), self.offer.stored)
+
+    @cached_property
+    def lost_gates(self) -> dict[str, str]:
+        """The tools that an upgrade would let run unasked, each with the gate that it has now."""
+        before = _with_status(self.offer, drift=None)
+        # A gate that only waits for the model classifier's verdict is as good as lost.
+        after = _with_status(self.as_upgraded, classifier=None)
+        earlier = before.policy.earlier_hints
+        lost: dict[str, str | None] = {}
+        for tool in after.offered:
+            if was := before.by_own_name.get(tool.tool):
+                lost[tool.tool] = _lost_gate(was, tool, hidden=was.tool in before.app_only)
+            elif GATING & earlier.get(tool.tool, frozenset()) and not tool.gate:
+                lost[tool.tool] = Gate.HINTS_RELAXED.value
+        return {name: gate for name, gate in lost.items() if gate}
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reviewer must know before reading the rest."""
+        lost = [
+            f"{name} {_LOSSES.get(gate, f'would lose its gate ({gate})')}."
+            for name, gate in self.lost_gates.items()
+        ]
+        return [*lost, *invisible_text_notes(self.as_upgraded)]
 
     def upgrade(self, version: str, reviewed_digest: str | None) -> Json:
         """The changes to the spec that freeze exactly these live tools as `version`."""
         service, digest = self.offer.service, self.live.digest
-        if _Named.from_user({"version": version}).version == service.status.observed_version:
+        frozen = _Named.from_user({"version": version}).version == service.status.observed_version
+        only_pins = digest == service.status.catalog_digest and not service.pinned
+        if frozen and not only_pins:
             raise InvalidInput(f"Version {version} is frozen, and stays so. Give a new version.")
         if reviewed_digest not in (None, digest):
             raise NotUpgraded(
@@ -112,6 +152,30 @@ class Comparison:
                 f" Read {service.command('diff')} again."
             )
         return {"version": version, "catalogDigests": {version: digest}}
+
+
+def invisible_text_notes(offer: Offer) -> list[str]:
+    return [
+        f"{tool.tool} holds invisible text, which can hide instructions for a model. "
+        + ("It is not offered." if offer.hides(tool) else "Agents get it without that text.")
+        for tool in offer.tools
+        if tool.has_invisible_text
+    ]
+
+
+def _with_status(offer: Offer, **fields: Any) -> Offer:
+    service = offer.service
+    return Offer(service.replace(status=service.status.replace(**fields)), offer.stored)
+
+
+def _lost_gate(before: Tool, after: Tool, *, hidden: bool) -> str | None:
+    if hidden:
+        return Hint.APP_ONLY.value
+    if before.gate and not after.gate:
+        return before.gate.value
+    if after.read_only and not (before.read_only or after.gate):
+        return Gate.UNTRUSTED_CONTENT.value
+    return Hint.OPEN_WORLD.value if before.open_world and not after.open_world else None
 
 
 def stretches(before: str, after: str) -> Iterator[tuple[str, str]]:

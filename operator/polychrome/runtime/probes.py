@@ -10,11 +10,12 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 
-@dataclass(frozen=True)
+@dataclass
 class Probes:
     not_alive: Callable[[], str | None]
     not_ready: Callable[[], str | None]
     registry: CollectorRegistry
+    _rendering: asyncio.Future[bytes] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         response = await self.answer(scope["path"]) or Response(status_code=HTTPStatus.NOT_FOUND)
@@ -22,7 +23,11 @@ class Probes:
 
     async def answer(self, path: str) -> Response | None:
         if path == "/metrics":
-            text = await asyncio.to_thread(generate_latest, self.registry)
+            # Anyone may ask, so those who ask at once share one thread.
+            if self._rendering is None or self._rendering.done():
+                render = asyncio.get_running_loop().run_in_executor
+                self._rendering = render(None, generate_latest, self.registry)
+            text = await asyncio.shield(self._rendering)
             return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
         if path not in ("/healthz", "/readyz"):
             return None

@@ -1,23 +1,37 @@
 """An HTTP server that lives inside its owner's task, and leaves the signals to it."""
 
 import asyncio
+import resource
 import socket
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from polychrome.api.errors import InvalidInput
+from polychrome.runtime.connections import Connections
+from polychrome.runtime.protocol import HTTPConnection
+from polychrome.runtime.tasks import Background, has_failed
 
 # Longer than load balancers keep theirs, so that they close first and lose no request.
 _IDLE_SECONDS = 650
+_BACKLOG = 4096
+_ACCEPTS_AT_ONCE = 64
+_CONNECTION_BYTES = 8 * 1024
+_TLS_BYTES = 56 * 1024
 
 
 @asynccontextmanager
 async def listening(
-    app: ASGIApp, at: socket.socket, *, tls: ssl.SSLContext | None = None, drain: int = 1
+    app: ASGIApp,
+    at: socket.socket,
+    *,
+    tls: ssl.SSLContext | None = None,
+    drain: int = 1,
+    max_connections: int = 256,
 ) -> AsyncIterator[int]:
     """Gives the port. On the way out, requests that are under way get `drain` seconds to end."""
     config = uvicorn.Config(
@@ -33,23 +47,79 @@ async def listening(
         timeout_graceful_shutdown=drain,
     )
     config.load()
-    config.ssl = tls
     server = uvicorn.Server(config)
     server.lifespan = config.lifespan_class(config)
-    await server.startup([at])
-    ticking = asyncio.create_task(server.main_loop())
+    await server.startup([])
+    connections = Connections(min(max_connections, _most_open_files() // 2))
+    new = partial(
+        HTTPConnection, connections, config=config, server_state=server.server_state, app_state={}
+    )
+    async with aclosing(Background()) as background:
+        background.start(server.main_loop())
+        background.start(connections.keep_checking())
+        accepting = background.start(_accept(at, tls, new, connections, background))
+        try:
+            yield at.getsockname()[1]
+        finally:
+            accepting.cancel()
+            await asyncio.wait([accepting])
+            await server.shutdown([at])
+
+
+async def _accept(
+    at: socket.socket,
+    tls: ssl.SSLContext | None,
+    new: Callable[[], HTTPConnection],
+    connections: Connections,
+    background: Background,
+) -> None:
+    """asyncio's own server would show a connection only after its TLS handshake."""
+    loop, waiting = asyncio.get_running_loop(), asyncio.Event()
+
+    def take(client: socket.socket) -> None:
+        def forget_if_failed(opening: asyncio.Task[object]) -> None:
+            if has_failed(opening):
+                client.close()
+                connections.remove(connection)
+
+        connection = new()
+        opening = loop.connect_accepted_socket(lambda: connection, client, ssl=tls)
+        connection.opening = background.start(opening)
+        connection.opening.add_done_callback(forget_if_failed)
+        connections.add(connection, _CONNECTION_BYTES + _TLS_BYTES * bool(tls))
+
+    at.setblocking(False)
+    loop.add_reader(at, waiting.set)
     try:
-        yield at.getsockname()[1]
+        while await waiting.wait():
+            waiting.clear()
+            try:
+                for _ in range(_ACCEPTS_AT_ONCE):
+                    take(at.accept()[0])
+            except (BlockingIOError, ConnectionError):
+                pass
+            except OSError:  # Out of files or memory, until something ends.
+                await asyncio.sleep(0.1)
     finally:
-        ticking.cancel()
-        await server.shutdown()
+        loop.remove_reader(at)
+
+
+def _most_open_files() -> int:
+    """The soft limit is often 1,024, for the sake of programs that use select()."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def bound(host: str, port: int) -> socket.socket:
     both = not host and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
     try:
-        made = socket.create_server((host, port), family=family, dualstack_ipv6=both)
+        made = socket.create_server(
+            (host, port), family=family, backlog=_BACKLOG, dualstack_ipv6=both
+        )
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
         raise InvalidInput(f"Cannot listen on {host}:{port} ({cause}). Choose another.") from None

@@ -506,6 +506,31 @@ spec:
                   type: object
                 type: array
                 description: The frozen tools that need approval.
+              earlierHints:
+                items:
+                  properties:
+                    name:
+                      description: The tool's name.
+                      type: string
+                    hints:
+                      description: Of DeclaredDestructive, Destructive, NotReadOnly, NotIdempotent, OpenWorld
+                        and AppOnly.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - name
+                  - hints
+                  type: object
+                type: array
+                description: Cautious hints that an earlier version had and this one lacks. They count
+                  until this version is pinned, or the tool is trusted.
+              appOnlyTools:
+                items:
+                  type: string
+                type: array
+                description: Frozen tools that the server has marked as meant for its own user interface.
+                  They are not offered.
               drift:
                 properties:
                   added:

@@ -80,6 +80,9 @@ def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
 )
 @click.option("--check-interval", metavar="DURATION", help="Time between checks. Default: 60s.")
 @click.option("--check-timeout", metavar="DURATION", help="Limit for one remote. Default: 10s.")
+@click.option(
+    "--allow-key-in-url", is_flag=True, help="Accept a URL that seems to hold a credential."
+)
 @click.option("--export", is_flag=True, help="Print the manifest, and leave the cluster alone.")
 @output_option()
 @wait_options

@@ -136,6 +136,12 @@ def operator(where: Where, /, **flags: Any) -> None:
     defaults.KEY_RETENTION,
     "How long settled writes, and so their keys, are kept.",
 )
+@server_option(
+    "--max-stored-bytes",
+    type=click.IntRange(2**20),
+    default=defaults.MAX_STORED_BYTES,
+    help="How much of each caller's results and pages the ledger keeps.",
+)
 @_duration("--audit-retention", defaults.AUDIT_RETENTION, "How long audit events are kept.")
 @server_option(
     "--audit-max-events",

@@ -84,6 +84,11 @@ def resolve(ctx: click.Context, /, **flags: Any) -> None:
     help="Default: 15m. At most 24h, and no longer than your own token.",
 )
 @click.option(
+    "--conversation",
+    metavar="ID",
+    help="Put all of the token's calls in this conversation, so that it cannot shed a taint.",
+)
+@click.option(
     "--out",
     type=click.Path(dir_okay=False),
     help="Write the token to this file, and not to standard output.",

@@ -1,0 +1,127 @@
+"""Whether a call's arguments say where it goes. Such a call can carry data out, even as a read."""
+
+import functools
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012
+
+from polychrome.api.hosts import is_internet_name
+from polychrome.api.model import Json
+from polychrome.catalog.invisible import strip_invisible
+from polychrome.catalog.naming import words_of
+
+_FORMATS = frozenset(
+    {"uri", "url", "iri", "uri-reference", "iri-reference", "uri-template"}
+    | {"email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6"}
+)
+_ALWAYS = re.compile(r"\w*(ur[li]|href)s?")
+# Only as a name's last word: `link` is an address, and `link_id` is not.
+_NOUNS = re.compile(
+    r"(link|endpoint|host|hostname|domain|fqdn|addr|address|ip|site|website|webpage|server|proxy"
+    r"|webhook|callback|redirect|email|recipient)(e?s)?"
+)
+# A scheme, as lenient parsers take one.
+_URL = re.compile(
+    r"[a-z0-9]://|\b(https?|wss?|ftps?|file|mailto|tel|sms|data):[^\s]|^(//|\\\\)[\w\[]|\bwww\.\w"
+)
+_HOST = r"(?<![\w./-])((?:[\w-]{1,63}\.){1,127}[\w-]{1,63})\.?"
+_HOST_ALONE = re.compile(rf"([^\s@]{{1,256}}@)?{_HOST}([:/?#\\]\S*)?")
+_HOST_AND_PATH = re.compile(rf"{_HOST}(?::\d+)?[/?]\S")
+_IP = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
+_OTHER_HOSTS = re.compile(r"localhost([:/]\S*)?|\[[0-9a-f.]*:[0-9a-f:.]+\]\S*")
+_PRIVATE_SUFFIXES = (".local", ".localhost", ".internal", ".svc", ".lan", ".corp", ".example")
+# Top-level domains too, but a bare `README.md` is far more often a file.
+_EXTENSIONS = re.compile(r"[\w-]+\.(md|py|rs|sh|pl|pm|ml|tf|cc|so|ps|mk|am|ac|in|java|zip|mov)")
+
+
+def has_address(arguments: Json, schema: str) -> bool:
+    """At any depth: by its value, by its name, or by the format that `schema` gives it."""
+    formatted = _named_with_format(schema)
+    return any(
+        (text.strip() and named) or _is_address(text)
+        for text, named in _texts(arguments, formatted, named="" in formatted)
+    )
+
+
+def _texts(value: Any, formatted: frozenset[str], *, named: bool) -> Iterator[tuple[str, bool]]:
+    """Each key and string, and whether what holds it is meant for an address."""
+    if isinstance(value, str):
+        yield value, named
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(each, formatted, named=named)
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            yield key, False
+            meant = named or key in formatted or _names_an_address(key[-128:])
+            yield from _texts(each, formatted, named=meant)
+
+
+@functools.lru_cache(4096)
+def _names_an_address(name: str) -> bool:
+    return any(
+        any(map(_ALWAYS.fullmatch, words)) or (words and _NOUNS.fullmatch(words[-1]))
+        for words in words_of(name)
+    )
+
+
+def _is_address(text: str) -> bool:
+    if text.isascii() and text.isalnum():
+        return text.lower() == "localhost"
+    # As a URL parser reads it: decoded, folded, and with no tab or line break.
+    plain = strip_invisible(unicodedata.normalize("NFKC", unquote(text))).replace("\u3002", ".")
+    plain = plain.lower().strip().strip("<>\"'")
+    if _URL.search(plain) or _URL.search(re.sub(r"[\t\r\n]", "", plain)):
+        return True
+    if alone := _HOST_ALONE.fullmatch(plain):
+        user, host, rest = alone.groups()
+        return _is_host(host) and bool(user or rest or not _EXTENSIONS.fullmatch(host))
+    return bool(_OTHER_HOSTS.fullmatch(plain)) or any(
+        _is_host(match[1]) for match in _HOST_AND_PATH.finditer(plain)
+    )
+
+
+def _is_host(host: str) -> bool:
+    return bool(_IP.fullmatch(host)) or host.endswith(_PRIVATE_SUFFIXES) or is_internet_name(host)
+
+
+@functools.lru_cache(4096)
+def _named_with_format(schema: str) -> frozenset[str]:
+    """The properties that have an address's format somewhere. The empty name is the whole."""
+    if '"format"' not in schema:
+        return frozenset()
+    root = json.loads(schema)
+    found, seen, pending = set(), set(), [("", root)]
+    while pending:
+        name, node = pending.pop()
+        if not isinstance(node, dict | list) or (name, id(node)) in seen:
+            continue
+        seen.add((name, id(node)))
+        if isinstance(node, list):
+            pending += [(name, each) for each in node]
+            continue
+        for keyword, value in node.items():
+            if keyword == "format" and str(value) in _FORMATS:
+                found.add(name)
+            elif keyword == "$ref":
+                pending.append((name, _target(root, str(value))))
+            elif keyword == "properties" and isinstance(value, dict):
+                pending += value.items()
+            elif keyword not in ("$defs", "definitions"):
+                pending.append((name, value))
+    return frozenset(found)
+
+
+def _target(root: Json, reference: str) -> Any:
+    """An address, in doubt, where the reference leads nowhere."""
+    try:
+        resource = DRAFT202012.create_resource(root)
+        return Registry().resolver_with_root(resource).lookup(reference).contents
+    except Exception:  # A server wrote the schema.
+        return {"format": "uri"}

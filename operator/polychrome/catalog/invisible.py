@@ -1,0 +1,39 @@
+"""Characters that a model reads and a person does not see."""
+
+import regex
+
+_INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\p{Cc}--[\t\n\r]]"
+_PLAIN_SCRIPTS = r"\p{Latin}\p{Greek}\p{Cyrillic}\p{Han}\p{Hira}\p{Kana}\p{Hangul}\p{Common}"
+_RIGHT_TO_LEFT = r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}&&\p{L}]"
+_FLAGS = "|".join(
+    "".join(chr(0xE0000 + ord(letter)) for letter in region)
+    for region in ("gbeng", "gbsct", "gbwls")
+)
+# Each must touch a visible character that needs it, so a run of them cannot spell anything.
+_NEEDED = (
+    rf"(?<=\U0001F3F4)(?:{_FLAGS})\U000E007F",
+    r"(?<=[\p{Emoji}--\p{ASCII}])[\uFE0E\uFE0F]",
+    r"(?<=[0-9#*])\uFE0F(?=\u20E3)",
+    r"(?<=\p{Extended_Pictographic}[\uFE0F\p{Emoji_Modifier}]?)\u200D(?=\p{Extended_Pictographic})",
+    # Joiners in Persian and the scripts of India, and the word break of Thai and its neighbours.
+    rf"(?<=[\p{{L}}\p{{Mn}}\p{{Mc}}--[{_PLAIN_SCRIPTS}{_INVISIBLE}\u0300-\u036F]])[\u200B-\u200D]",
+    rf"(?<={_RIGHT_TO_LEFT})[\u200E\u200F\u061C]|[\u200E\u200F\u061C](?={_RIGHT_TO_LEFT})",
+    r"(?<=\p{Han})[\uFE00-\uFE02\U000E0100-\U000E011F]",
+    r"(?<=[\p{Mongolian}&&\p{L}])[\u180B-\u180F]",
+)
+_ANY = regex.compile(_INVISIBLE, regex.V1)
+_NEEDED_OR_NOT = regex.compile(rf"(?={_INVISIBLE})(?:({'|'.join(_NEEDED)})|.)", regex.V1)
+
+
+def strip_invisible(text: str) -> str:
+    """`text` without its invisible characters, but for those that a script or an emoji needs."""
+    if text.isascii() and text.isprintable():
+        return text
+    return _NEEDED_OR_NOT.sub(r"\1", text) if _ANY.search(text) else text
+
+
+def escape_invisible(pattern: str) -> str:
+    """A regular expression with the same meaning. Only the basic plane has a portable escape."""
+    return _ANY.sub(
+        lambda match: f"\\u{ord(match[0]):04x}" if match[0] <= "\uffff" else match[0], pattern
+    )

@@ -1,0 +1,84 @@
+"""The built-in classifier: names of acts that reach other people and are hard to take back."""
+
+import re
+
+from polychrome.catalog.naming import words_of
+
+# Sending, paying, publishing, granting, merging and deploying.
+_OUTWARD_VERBS = frozenset(
+    {"send", "resend", "reply", "forward", "notify", "broadcast", "invite", "dial"}
+    | {"pay", "repay", "buy", "sell", "withdraw", "donate", "remit", "disburse", "reimburse"}
+    | {"publish", "republish", "unpublish", "upload", "announce", "retweet", "repost"}
+    | {"grant", "authorize", "authorise", "approve", "elevate", "impersonate", "promote"}
+    | {"merge", "automerge", "deploy", "redeploy", "undeploy", "rollback"}
+)
+# Verbs only where no other verb comes first: `post_message`, but not `update_post`.
+_VERBS_OR_NOUNS = frozenset(
+    {"email", "mail", "sms", "dm", "message", "post", "tweet", "share", "push", "release", "ship"}
+    | {"transfer", "charge", "refund", "wire", "purchase", "order", "trade", "payout", "rollout"}
+)
+_MONEY = frozenset({"funds", "money", "card", "payment", "customer"})
+_RIGHTS = frozenset(
+    {"permission", "privilege", "collaborator", "role", "acl", "access", "admin", "public", "iam"}
+)
+# To make one of these is such an act, as in `create_payment`.
+_OUTWARD_NOUNS = _RIGHTS | (
+    {"payment", "payout", "transfer", "charge", "refund", "purchase", "order", "withdrawal"}
+    | {"trade", "deployment", "deploy", "release", "rollout", "merge", "send", "grant", "member"}
+    | {"tweet", "post", "invitation", "invite", "share"}
+)
+_SETTING = frozenset({"set", "put", "update", "change", "modify"})
+_MAKING = _SETTING | (
+    {"create", "make", "issue", "initiate", "submit", "place", "process", "capture", "confirm"}
+    | {"schedule", "trigger", "start", "add", "assign", "attach", "give", "perform", "do"}
+)
+_EDITING = frozenset(
+    {"edit", "save", "draft", "mark", "archive", "cancel", "label", "move", "open"}
+)
+_READING = frozenset(
+    {"get", "list", "search", "find", "read", "fetch", "show", "view", "describe", "query", "count"}
+    | {"lookup", "check", "retrieve", "inspect", "preview", "estimate", "validate", "download"}
+    | {"is", "can", "has", "watch", "wait", "browse", "compare", "explain", "summarize", "analyze"}
+)
+_ABOUT = _READING | {"status", "history", "log", "logs", "info", "details", "stats", "diff"}
+_VERBS = _OUTWARD_VERBS | _MAKING | _EDITING | _READING
+# Here the verb names a thing.
+_COMPOUNDS = re.compile(
+    r"(?<!accept )\b(merge (requests?|base|conflicts?|queue|cells)|deploy (keys?|tokens?)"
+    r"|release notes?|(sort|work) order|buy box|forward (lookup|geocod\w+)|(navigate|go) forward)\b"
+)
+_CONJUNCTION = re.compile(r"\b(?:and|then|or)\b")
+_RUN_TOGETHER = re.compile(
+    r"(send|pay|transfer|publish|grant|merge|deploy|post)"
+    r"(e?mails?|sms|messages?|money|funds|invoice|bill|access|role|branch|pr|post|app|package)"
+)
+
+
+def acts_outwardly(name: str, *, read_only: bool) -> bool:
+    """Whether the name has such an act as its verb. A read about one does not count."""
+    return any(
+        _is_outward(clause.split(), read_only)
+        for words in words_of(name)
+        for clause in _CONJUNCTION.split(_COMPOUNDS.sub("thing", " ".join(words)))
+    )
+
+
+def _is_outward(words: list[str], read_only: bool) -> bool:
+    """The first verb decides. A name may begin with its server's, or put its object first."""
+    for place, word in enumerate(words):
+        before, after = words[:place], words[place + 1 :]
+        if word in _READING:
+            return False
+        if word in _EDITING:  # `draft_reply` does not, but `draft_send` and `move_money` do.
+            return not read_only and not {"send", "pay", "funds", "money"}.isdisjoint(after)
+        if word in _OUTWARD_VERBS or _RUN_TOGETHER.fullmatch(word):
+            return not (read_only and _ABOUT.intersection(after))
+        if word in _MAKING:
+            if read_only and _ABOUT.intersection(after):  # As in `issue_list`.
+                return False
+            objects = {each.removesuffix("s") for each in after or before[-1:]} | set(after)
+            return bool(objects & (_RIGHTS if word in _SETTING else _OUTWARD_NOUNS))
+        if word in _VERBS_OR_NOUNS and _VERBS.isdisjoint(after):
+            moves_money = place == 0 and not _MONEY.isdisjoint(after)
+            return not read_only or (moves_money and _ABOUT.isdisjoint(after))
+    return False

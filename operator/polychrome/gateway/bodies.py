@@ -1,0 +1,131 @@
+"""Reading requests' bodies, within limits for each and a budget of memory for all."""
+
+import asyncio
+from collections import Counter
+from http import HTTPStatus
+
+from starlette.types import Receive
+
+from polychrome.api.errors import ClusterError
+from polychrome.api.json_size import VALUE_BYTES, count_values
+from polychrome.calls.outcomes import Refusal
+from polychrome.catalog.limits import KIB, MIB
+from polychrome.gateway.visits import TurnedAway, Visit
+from polychrome.harness.pipeline import Pipeline
+from polychrome.harness.view import View
+from polychrome.runtime.memory import Hold, MemoryBudget
+
+MAX_VALUES = 1_000_000
+LARGE_BYTES = 64 * KIB
+MAX_LARGE_AT_ONCE = 256
+WAIT_SECONDS = 30.0
+
+_TOTAL_BYTES = 96 * MIB
+_TINY_BYTES = 1 * KIB
+"""No limit can be set lower, and no parse of so little matters."""
+# A body is kept as it came, as parsed, and as it is sent on.
+_COPIES = 3
+_RETRY = {"Retry-After": "1"}
+
+
+class Bodies:
+    """Reads a large body only for a caller that has the rate and the permission to use it."""
+
+    def __init__(self, view: View, pipeline: Pipeline, max_bytes: int) -> None:
+        self.memory = MemoryBudget(_TOTAL_BYTES, small=64 * KIB)
+        self._view = view
+        self._pipeline = pipeline
+        self._max_bytes = max_bytes
+        self._reading: Counter[str] = Counter()
+
+    async def read(self, visit: Visit, declared: int, receive: Receive, hold: Hold) -> bytes | None:
+        """None if the client left."""
+        self._check_size(declared)
+        body, more = b"", True
+        while more and max(declared, len(body)) <= _TINY_BYTES:
+            message = await receive()
+            if message["type"] != "http.request":
+                return None
+            body, more = body + message["body"], message["more_body"]
+        if max(declared, len(body)) <= _TINY_BYTES:
+            return body
+        caller = visit.caller.name
+        if self._reading[caller] >= MAX_LARGE_AT_ONCE:
+            cause = f"You may be sending {MAX_LARGE_AT_ONCE} large requests at once. Try again."
+            raise TurnedAway(HTTPStatus.TOO_MANY_REQUESTS, cause, _RETRY)
+        self._reading[caller] += 1
+        try:
+            return await self._read_rest(visit, declared, bytearray(body), more, receive, hold)
+        finally:
+            self._reading[caller] -= 1
+            if not self._reading[caller]:
+                del self._reading[caller]
+
+    async def _read_rest(
+        self, visit: Visit, declared: int, body: bytearray, more: bool, receive: Receive, hold: Hold
+    ) -> bytes | None:
+        admitted = False
+        while True:
+            self._check_size(len(body))
+            if not admitted and (admitted := max(declared, len(body)) > LARGE_BYTES):
+                await self._admit_large(visit)
+            await _grow(hold, _COPIES * len(body) - hold.size)
+            if not more:
+                break
+            hold.evict = visit.transfer.abort
+            message = await receive()
+            hold.evict = None
+            if message["type"] != "http.request":
+                return None
+            body += message["body"]
+            more = message["more_body"]
+        whole = bytes(body)
+        body.clear()
+        if (values := count_values(whole)) > MAX_VALUES:
+            raise _too_large(f"{MAX_VALUES:,} JSON keys and values")
+        await _grow(hold, 2 * VALUE_BYTES * values)
+        hold.settle()
+        return whole
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise _too_large(f"{self._max_bytes} bytes")
+
+    async def _admit_large(self, visit: Visit) -> None:
+        caller, namespace = visit.caller, visit.route.scope.namespace
+        rights, offers = self._pipeline.planner.rights, list(self._view.of(namespace).values())
+        try:
+            self._pipeline.rate.charge(caller, only_look=True)
+            if visit.route.admin:
+                allowed = bool(await rights.grant(caller, "reconcile", namespace))
+            else:
+                self._view.check_current(namespace)
+                allowed = await rights.may_use_any(caller, namespace, offers)
+        except Refusal as refusal:
+            raise TurnedAway(HTTPStatus.TOO_MANY_REQUESTS, str(refusal), _RETRY) from None
+        except ClusterError as error:
+            raise TurnedAway(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+        if not allowed:
+            raise TurnedAway(
+                HTTPStatus.FORBIDDEN,
+                f"A request over {LARGE_BYTES // KIB} KiB is read only from a caller that may use"
+                " something here, and you may not. Check the URL and your RoleBinding.",
+            )
+
+
+async def _grow(hold: Hold, size: int) -> None:
+    try:
+        async with asyncio.timeout(WAIT_SECONDS):
+            await hold.grow(size)
+    except TimeoutError:
+        raise TurnedAway(
+            HTTPStatus.TOO_MANY_REQUESTS,
+            f"Requests that are under way have taken their {_TOTAL_BYTES // MIB} MiB of memory, or"
+            " yours their half of it. Nothing was done. Try again.",
+            _RETRY,
+        ) from None
+
+
+def _too_large(limit: str) -> TurnedAway:
+    cause = f"The request is over the limit of {limit}. Send less."
+    return TurnedAway(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, cause)

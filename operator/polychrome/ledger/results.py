@@ -1,0 +1,62 @@
+"""Large results and pages, within a budget for each caller. The oldest make way for the newest.
+
+Dropping one never drops its write's record, so the write is still not sent again.
+"""
+
+from collections.abc import Sequence
+
+from polychrome.ledger.drivers import Driver
+
+SMALL_BYTES = 1024
+"""A result up to this size takes no more room than its record, and is not counted."""
+
+_TO_A_STATEMENT = 500
+
+
+def keep(db: Driver, id: str, caller: str, size: int, budget: int, body: str | None = None) -> bool:
+    """False if it cannot be kept. With no `body`, this counts the pages of the book `id`."""
+    if size > budget:
+        return False
+    if not db.take_room(size) and not (shed(db) and db.take_room(size)):
+        return False
+    # The total only grows here. It is counted afresh whenever it seems to be over the budget.
+    ((total,),) = db.run(
+        "INSERT INTO result_totals VALUES (?, ?) ON CONFLICT (caller)"
+        " DO UPDATE SET bytes = result_totals.bytes + excluded.bytes RETURNING bytes",
+        *(caller, size),
+    )
+    if total > budget:
+        left = _trim(db, caller, budget - max(size, budget // 8))
+        db.run("UPDATE result_totals SET bytes = ? WHERE caller = ?", left + size, caller)
+    db.run("INSERT INTO results VALUES (?, ?, ?, ?, ?)", id, caller, db.now, size, body)
+    return True
+
+
+def body_of(db: Driver, id: str) -> str | None:
+    return next((body for (body,) in db.run("SELECT body FROM results WHERE id = ?", id)), None)
+
+
+def shed(db: Driver) -> bool:
+    """For a ledger that is short of room: halve what the caller with the most has stored."""
+    most = "SELECT caller, sum(bytes) FROM results GROUP BY caller ORDER BY 2 DESC LIMIT 1"
+    for caller, total in db.run(most):
+        _trim(db, caller, int(total) // 2)
+        return True
+    return False
+
+
+def drop(db: Driver, ids: Sequence[str]) -> None:
+    for first in range(0, len(ids), _TO_A_STATEMENT):
+        some = ids[first : first + _TO_A_STATEMENT]
+        for table, column in (("results", "id"), ("pages", "book"), ("books", "id")):
+            db.run(f"DELETE FROM {table} WHERE {column} IN ({', '.join('?' * len(some))})", *some)
+
+
+def _trim(db: Driver, caller: str, to: int) -> int:
+    """Gives how many bytes are left."""
+    newest_first = "SELECT id, bytes FROM results WHERE caller = ? ORDER BY stored_at DESC"
+    rows, left, kept = db.run(newest_first, caller), 0, 0
+    while kept < len(rows) and left + rows[kept][1] <= to:
+        left, kept = left + rows[kept][1], kept + 1
+    drop(db, [id for id, _ in rows[kept:]])
+    return left

@@ -1,0 +1,85 @@
+"""Finding out from the kernel whether responses have reached the other end of a connection."""
+
+import array
+import asyncio
+import fcntl
+import termios
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+_FIRST_LOOK_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 0.1
+_LINGER_SECONDS = 1.0
+STALLED_SECONDS = 30.0
+RESET_SECONDS = 10.0
+"""For this long after a response arrived, a reset is taken to mean that it was not read."""
+
+
+class Deliveries:
+    """The watched responses of one connection that were written, until they are acknowledged."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._under_way: list[Callable[[bool], None]] = []
+        self._arrived: list[Callable[[bool], None]] = []
+        self._unsent = self._moved_at = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._close_after = False
+
+    def add(self, ended: Callable[[bool], None]) -> None:
+        self._under_way.append(ended)
+        self._moved_at = time.monotonic()
+        self.look()
+
+    def close_afterwards(self) -> None:
+        self._close_after = True
+
+    def look(self, pause: float = _FIRST_LOOK_SECONDS) -> None:
+        if not self._under_way:
+            return
+        if self._timer:
+            self._timer.cancel()
+        unsent, now = self._unacknowledged(), time.monotonic()
+        if unsent != self._unsent or not unsent:
+            self._unsent, self._moved_at = unsent, now
+        if not unsent:
+            self._arrive()
+        elif now - self._moved_at > STALLED_SECONDS:
+            self._transport.abort()
+        else:
+            longer = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            self._timer = asyncio.get_running_loop().call_later(pause, self.look, longer)
+
+    def note_next_request(self) -> None:
+        """A client that asks again has read what came before."""
+        if self._under_way:
+            self.look()
+        self._arrived.clear()
+
+    def note_closed(self, *, reset: bool) -> None:
+        # Closing a socket that holds unread data resets its connection.
+        unread = (
+            self._arrived if reset and time.monotonic() - self._moved_at < RESET_SECONDS else []
+        )
+        failed, self._under_way, self._arrived = [*unread, *self._under_way], [], []
+        for ended in failed:
+            ended(False)
+
+    def _arrive(self) -> None:
+        self._arrived, self._under_way = self._under_way, []
+        for ended in self._arrived:
+            ended(True)
+        if self._close_after:
+            # Until it is closed in full, a reset still shows.
+            if self._transport.can_write_eof():
+                self._transport.write_eof()
+            later = asyncio.get_running_loop().call_later
+            later(_LINGER_SECONDS, self._transport.close)
+
+    def _unacknowledged(self) -> int:
+        in_kernel = array.array("i", [0])
+        with suppress(OSError):  # Only Linux tells.
+            fileno = self._transport.get_extra_info("socket").fileno()
+            fcntl.ioctl(fileno, termios.TIOCOUTQ, in_kernel)
+        return self._transport.get_write_buffer_size() + in_kernel[0]

@@ -1,0 +1,180 @@
+"""A budget of memory that callers and servers share, so that none can take it from the rest."""
+
+import asyncio
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable
+from typing import Self
+
+_MIB = 2**20
+_LIGHT_BYTES = 2 * _MIB
+"""An owner that holds no more than this goes on while the heavy ones wait."""
+_SECONDS_FOR_A_MIB = 2.0
+"""What moves more slowly than this is stalled."""
+_RECHECK_SECONDS = 0.1
+
+
+class Hold:
+    """The memory of one request or answer. It grows, settles, and is released."""
+
+    __slots__ = ("_budget", "_milestone", "due", "evict", "growing", "owner", "size")
+
+    def __init__(self, budget: "MemoryBudget", owner: Hashable) -> None:
+        self.owner = owner
+        self.size = 0
+        self.growing = True
+        self.due = math.inf
+        """From this moment it counts as stalled."""
+        self.evict: Callable[[], None] | None = None
+        """Ends whatever has stalled, when the memory is needed."""
+        self._budget = budget
+        self._milestone = 0
+
+    @property
+    def counted(self) -> bool:
+        return self.size > self._budget.small
+
+    async def grow(self, size: int) -> None:
+        """Wait until there is room for `size` more bytes."""
+        if self.size + size <= self._budget.small:
+            self.size += size
+            return
+        self.growing = True
+        if await self._budget.take(self, size) or self.size >= self._milestone:
+            self._milestone, self.due = self.size + _MIB, time.monotonic() + _SECONDS_FOR_A_MIB
+
+    def settle(self, evict: Callable[[], None] | None = None) -> None:
+        """It grows no more. With `evict`, it is being sent, and is due to end in good time."""
+        self.growing, self.evict = False, evict
+        allowed = _SECONDS_FOR_A_MIB * (1 + self.size / _MIB)
+        self.due = time.monotonic() + allowed if evict else math.inf
+
+    def release(self) -> None:
+        self._budget.release(self)
+        self.size = self._milestone = 0
+        self.due, self.evict = math.inf, None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+class MemoryBudget:
+    """Holds wait while their owner has half of `total`, or all together have the whole.
+
+    Even then the largest one that is moving goes on, so that something always ends. A hold of up
+    to `small` bytes is not counted. When all is taken, stalled holds make way for waiting ones.
+    """
+
+    def __init__(self, total: int, small: int) -> None:
+        self.small = small
+        self._total = total
+        self._share = total // 2
+        self._used = 0
+        self._by_owner: Counter[Hashable] = Counter()
+        self._counted: dict[Hold, int] = {}
+        self._waiting: dict[Hold, tuple[int, asyncio.Future[None]]] = {}
+        self._recheck: asyncio.TimerHandle | None = None
+
+    def hold(self, owner: Hashable) -> Hold:
+        return Hold(self, owner)
+
+    async def take(self, hold: Hold, size: int) -> bool:
+        """Gives whether it had to wait."""
+        self._add(hold, 0)
+        due, hold.due = hold.due, math.inf
+        if self._fits(hold, size) or self._fits(hold, size, *self._leaders()):
+            self._add(hold, size)
+            hold.due = due
+            return False
+        granted = asyncio.get_running_loop().create_future()
+        self._waiting[hold] = size, granted
+        self._recheck_soon()
+        try:
+            await granted
+        finally:
+            self._waiting.pop(hold, None)
+        return True
+
+    def release(self, hold: Hold) -> None:
+        if hold in self._counted:
+            self._forget(hold)
+            # Another task may be growing it, for a call that has ended meanwhile.
+            if (waiting := self._waiting.pop(hold, None)) and not waiting[1].done():
+                waiting[1].set_result(None)
+            self._grant()
+
+    def _add(self, hold: Hold, size: int) -> None:
+        hold.size += size
+        more, self._counted[hold] = hold.size - self._counted.get(hold, 0), hold.size
+        self._used += more
+        self._by_owner[hold.owner] += more
+
+    def _forget(self, hold: Hold) -> None:
+        size = self._counted.pop(hold)
+        self._used -= size
+        self._by_owner[hold.owner] -= size
+        if not self._by_owner[hold.owner]:
+            del self._by_owner[hold.owner]
+
+    def _fits(
+        self, hold: Hold, size: int, leaders: Collection[Hold] = (), first: Hold | None = None
+    ) -> bool:
+        own, used = self._by_owner[hold.owner] + size, self._used + size
+        light = own <= _LIGHT_BYTES and used <= 2 * self._total
+        return (own <= self._share or hold in leaders) and (
+            used <= self._total or light or hold is first
+        )
+
+    def _leaders(self) -> tuple[set[Hold], Hold | None]:
+        """Each owner's largest moving hold, and the largest of those.
+
+        There is none while what does not move fills the share, or the total, by itself.
+        """
+        now, moving = time.monotonic(), defaultdict(list)
+        for hold in self._counted:
+            if hold.growing and now < hold.due:
+                moving[hold.owner].append(hold)
+        leaders, stuck = [], self._used
+        for owner, holds in moving.items():
+            size = sum(hold.size for hold in holds)
+            if self._by_owner[owner] - size <= self._share:
+                leaders.append(max(holds, key=_size))
+                stuck -= size
+        return set(leaders), max(leaders, key=_size) if leaders and stuck <= self._total else None
+
+    def _grant(self) -> None:
+        if not self._waiting:
+            return
+        leaders, first = self._leaders()
+        for hold, (size, granted) in list(self._waiting.items()):
+            if not granted.done() and self._fits(hold, size, leaders, first):
+                self._add(hold, size)
+                granted.set_result(None)
+
+    def _recheck_soon(self) -> None:
+        def recheck() -> None:
+            self._recheck = None
+            self._evict_stalled()
+            self._grant()
+            self._recheck_soon()
+
+        if self._waiting and self._recheck is None:
+            self._recheck = asyncio.get_running_loop().call_later(_RECHECK_SECONDS, recheck)
+
+    def _evict_stalled(self) -> None:
+        """Of the heaviest owners first, and only for a hold that is within its own share."""
+        now, own = time.monotonic(), self._by_owner
+        wanted = [n for hold, (n, _) in self._waiting.items() if own[hold.owner] + n <= self._share]
+        stalled = [hold for hold in self._counted if hold.evict and now >= hold.due]
+        for hold in sorted(stalled, key=lambda each: (own[each.owner], each.size), reverse=True):
+            if wanted and hold.evict and self._used + max(wanted) > self._total:
+                self._forget(hold)
+                hold.evict()
+
+
+def _size(hold: Hold) -> int:
+    return hold.size

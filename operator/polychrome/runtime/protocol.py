@@ -1,0 +1,233 @@
+"""uvicorn's HTTP/1.1, with limits on what a client may send and on how long it may take."""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any, cast
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from polychrome.runtime.connections import Connections
+from polychrome.runtime.delivery import Deliveries
+from polychrome.runtime.transfer import TRANSFER
+
+MAX_HEAD_BYTES = 64 * 1024
+MAX_HEADERS = 200
+MAX_PIPELINED = 16
+HEAD_SECONDS = 10.0
+BODY_SECONDS = 60.0
+
+_BYTES_FOR_A_HEADER = 160
+_HEAD_TOO_LARGE = (
+    HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE,
+    f"A request may have {MAX_HEADERS} headers, of {MAX_HEAD_BYTES // 1024} KiB with its URL.",
+)
+
+
+class _Refused(Exception):
+    """Stops the parser."""
+
+
+class HTTPConnection(HttpToolsProtocol):
+    """One client's connection, from the moment that it is accepted."""
+
+    def __init__(self, connections: Connections, **uvicorns: Any) -> None:
+        super().__init__(**uvicorns)
+        self.opening: asyncio.Task[Any] | None = None
+        self._all = connections
+        self._transfers: deque[_Transfer] = deque()
+        self._due = time.monotonic() + HEAD_SECONDS
+        self._in_body = False
+        self._closing = False
+        self._head_bytes = 0
+        """Received since the last request or piece of a body ended."""
+        self._refusal = HTTPStatus.BAD_REQUEST, "That is no valid HTTP request."
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.deliveries = Deliveries(transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._unset_keepalive_if_required()
+        self._all.remove(self)
+        self.deliveries.note_closed(reset=exc is not None)
+        while self._transfers:
+            self._transfers.popleft().fail()
+
+    def eof_received(self) -> None:
+        self.deliveries.look()
+
+    def data_received(self, data: bytes) -> None:
+        if self._closing:
+            return
+        if self._due == math.inf:
+            self._due = time.monotonic() + HEAD_SECONDS
+        self._head_bytes += len(data)
+        super().data_received(data)
+        # The parser gathers a header, a trailer or a chunk's extension however long it is.
+        if self._head_bytes > MAX_HEAD_BYTES:
+            self._refuse(*_HEAD_TOO_LARGE)
+        elif self._is_buffering():
+            self._all.charge(self, len(data) + _BYTES_FOR_A_HEADER * len(self.headers or ()))
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self.deliveries.note_next_request()
+        self._due = min(self._due, time.monotonic() + HEAD_SECONDS)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if len(self.headers) >= MAX_HEADERS:
+            self._stop(*_HEAD_TOO_LARGE)
+        if not self._in_body:  # A trailer must not pass for a header.
+            super().on_header(name, value)
+
+    def on_headers_complete(self) -> None:
+        if self._head_bytes > MAX_HEAD_BYTES and self._head_size() > MAX_HEAD_BYTES:
+            self._stop(*_HEAD_TOO_LARGE)
+        if len(self._transfers) >= MAX_PIPELINED:
+            self._stop(
+                HTTPStatus.TOO_MANY_REQUESTS,
+                f"A connection may have {MAX_PIPELINED} requests unanswered.",
+            )
+        super().on_headers_complete()
+        self._transfers.append(_Transfer(self, self._all, self.cycle))
+        cast(dict[str, Any], self.scope)[TRANSFER] = self._transfers[-1]
+        self._in_body, self._head_bytes = True, 0
+        self._due = time.monotonic() + BODY_SECONDS
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._in_body, self._head_bytes, self._due = False, 0, math.inf
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if self._transfers and (ended := self._transfers.popleft().finish()):
+            self.deliveries.add(ended)
+        if not self._transfers:
+            self._all.refund(self)
+        super().on_response_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(*self._refusal)
+
+    def shutdown(self) -> None:
+        self.deliveries.look()
+        super().shutdown()
+
+    def close_once_delivered(self) -> None:
+        self._closing = True
+        self.deliveries.close_afterwards()
+
+    def abort(self) -> None:
+        if self.transport:
+            self.transport.abort()
+        elif self.opening:
+            self.opening.cancel()
+
+    def check_deadline(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        if not self.transport or self.transport.is_closing():
+            self.abort()
+        elif self._transfers and not self._in_body:
+            self._due = time.monotonic() + HEAD_SECONDS  # It waits its turn behind another request.
+        else:
+            self._refuse(
+                HTTPStatus.REQUEST_TIMEOUT,
+                f"A request's headers must arrive within {HEAD_SECONDS:g}s, and its body within"
+                f" {BODY_SECONDS:g}s.",
+            )
+
+    def _is_buffering(self) -> bool:
+        """Whether what comes is kept, with no caller to answer for it."""
+        if not self._in_body and self._due < math.inf:
+            return True
+        return bool(self._transfers) and not self._transfers[-1].identified
+
+    def _head_size(self) -> int:
+        return len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+
+    def _stop(self, status: HTTPStatus, message: str) -> None:
+        self._refusal = status, message
+        raise _Refused
+
+    def _refuse(self, status: HTTPStatus, message: str) -> None:
+        if self.transport.is_closing():
+            return
+        # Only where the client cannot take it for the answer to an earlier request.
+        unanswered = self._in_body and not self.cycle.response_started
+        if len(self._transfers) == unanswered and (unanswered or not self._in_body):
+            self.transport.write(
+                f"HTTP/1.1 {status.value} {status.phrase}\r\nconnection: close\r\n"
+                f"content-type: text/plain\r\ncontent-length: {len(message) + 1}\r\n\r\n"
+                f"{message}\n".encode()
+            )
+        self._closing, self._due = True, time.monotonic() + HEAD_SECONDS
+        self.transport.close()
+
+
+class _Transfer:
+    """A Transfer over an HTTPConnection."""
+
+    __slots__ = ("_all", "_connection", "_cycle", "ended", "identified", "work")
+
+    def __init__(
+        self, connection: HTTPConnection, connections: Connections, cycle: RequestResponseCycle
+    ) -> None:
+        self.work: asyncio.Task[Any] | None = None
+        self.ended: Callable[[bool], None] | None = None
+        self.identified = False
+        self._connection = connection
+        self._all = connections
+        self._cycle: RequestResponseCycle | None = cycle
+
+    @property
+    def watched(self) -> bool:
+        return self.ended is not None
+
+    def identify(self, caller: str) -> None:
+        self.identified = True
+        self._all.identify(self._connection, caller)
+
+    def watch(self, ended: Callable[[bool], None]) -> None:
+        if self._cycle is None:
+            return ended(False)
+        self.ended = ended
+        self._cycle.transport = cast(asyncio.Transport, _KeptOpen(self._connection))
+        return None
+
+    def abort(self) -> None:
+        self._connection.abort()
+
+    def finish(self) -> Callable[[bool], None] | None:
+        """Gives its watcher. In a cycle of references, the request would wait for a collection."""
+        self._cycle = None
+        return self.ended
+
+    def fail(self) -> None:
+        if self._cycle:  # uvicorn tells only the last of a connection's requests.
+            self._cycle.disconnected = True
+            self._cycle.message_event.set()
+        if ended := self.finish():
+            ended(False)
+
+
+class _KeptOpen:
+    """A response's transport. Closed at once, it could not tell whether the response arrived."""
+
+    def __init__(self, connection: HTTPConnection) -> None:
+        self.write, self.is_closing = connection.transport.write, connection.transport.is_closing
+        self._connection = connection
+
+    def close(self) -> None:
+        if self._connection.cycle.response_complete:
+            self._connection.close_once_delivered()
+        else:
+            self._connection.transport.close()

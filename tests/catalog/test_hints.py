@@ -1,0 +1,111 @@
+"""A version that nobody pinned keeps the stricter hints of the one before."""
+
+import pytest
+
+from polychrome.review.comparison import Comparison
+from tests.support.builders import DESTROYS, READS, WRITES, bulky, catalog, listed, tool
+from tests.support.status import World, gates
+
+CLOSED = {"openWorldHint": False}
+FOR_A_CLICK = {"_meta": {"ui": {"visibility": ["app"]}}}
+RELAXED = tool("a", READS)
+
+
+def bumped(*versions, **spec):
+    world = World(**spec)
+    for number, tools in enumerate(versions):
+        world.edit(version=str(number)).see(listed(*tools))
+    return world
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        [[tool("a", DESTROYS)], [RELAXED]],
+        [[tool("a", DESTROYS)], [tool("a", WRITES)]],
+        [[tool("a", DESTROYS)], [tool("a", None)]],
+        [[tool("a", None)], [RELAXED]],
+        [[tool("a", DESTROYS)], [RELAXED], [RELAXED]],
+        [[tool("a", DESTROYS)], ["b"], [RELAXED]],
+        [[RELAXED | FOR_A_CLICK], [RELAXED]],
+    ],
+    ids=["read-only", "write", "silent", "unannotated", "twice", "gone a while", "app-only"],
+)
+def test_a_gate_survives_an_unpinned_bump(versions):
+    assert gates(bumped(*versions).service) == {"a": "HintsRelaxed"}
+
+
+def test_a_gate_survives_a_bump_while_its_catalog_is_lost():
+    world = bumped([tool("a", DESTROYS), *bulky()])
+    world.config_maps.clear()
+    assert gates(world.edit(version="2").see(listed(RELAXED)).service) == {"a": "HintsRelaxed"}
+
+
+@pytest.mark.parametrize(
+    "review",
+    [
+        {"catalogDigests": {"1": catalog(RELAXED).digest}},
+        {"tools": {"a": {"trustedDigest": catalog(RELAXED).tools[0].digest}}},
+    ],
+    ids=["pin", "trust"],
+)
+def test_a_review_lifts_it_at_once_and_for_good(review):
+    world = bumped([tool("a", DESTROYS)], [RELAXED]).edit(**review)
+    assert world.offer.tools[0].gate is None
+    assert world.offer.tools[0].read_only
+    assert gates(world.edit(version="2").see(listed(RELAXED)).service) == {}
+
+
+def test_a_pin_for_other_tools_lifts_nothing():
+    world = bumped([tool("a", DESTROYS)], [RELAXED])
+    world.edit(catalogDigests={"1": catalog("b").digest}).see(listed(RELAXED))
+    assert gates(world.service) == {"a": "HintsRelaxed"}
+
+
+def test_hints_that_gave_no_gate_still_count_and_ask_nobody():
+    (now,) = bumped([tool("a", WRITES)], [tool("a", READS | CLOSED)]).offer.tools
+    assert now.gate is None
+    assert not now.read_only
+    assert now.open_world
+    (now,) = bumped([tool("a", WRITES)], [tool("a", WRITES | {"idempotentHint": True})]).offer.tools
+    assert not now.idempotent
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "lost"),
+    [
+        (tool("a", DESTROYS), RELAXED, {"a": "DestructiveHint"}),
+        (tool("a", None), tool("a", WRITES), {"a": "Unannotated"}),
+        (tool("a", WRITES), RELAXED, {"a": "UntrustedContent"}),
+        (RELAXED, tool("a", READS | CLOSED), {"a": "OpenWorld"}),
+        (RELAXED | FOR_A_CLICK, RELAXED, {"a": "AppOnly"}),
+        (tool("delete", DESTROYS), tool("delete", READS), {}),
+        (RELAXED, tool("a", DESTROYS), {}),
+        (RELAXED, tool("a", description="Reworded."), {}),
+    ],
+)
+def test_what_an_upgrade_would_lose(before, after, lost):
+    assert Comparison.of(bumped([before]).see(listed(after)).offer).lost_gates == lost
+
+
+@pytest.mark.parametrize(
+    ("meta", "offered"),
+    [
+        ({"ui": {"visibility": ["app"]}}, []),
+        ({"ui": {"visibility": []}}, []),
+        ({"openai/visibility": "private"}, []),
+        ({"ui": {"visibility": ["model", "app"]}}, ["a"]),
+        ({"ui": {"resourceUri": "ui://a"}}, ["a"]),
+        ("nonsense", ["a"]),
+    ],
+)
+def test_an_app_only_tool_is_not_offered_and_keeps_its_digest(meta, offered):
+    world = bumped([tool("a", _meta=meta)])
+    assert world.names == offered
+    assert world.status.catalog_digest == catalog("a").digest
+
+
+def test_a_frozen_tool_that_turns_app_only_is_withheld_for_that_version():
+    world = bumped([RELAXED]).see(listed(RELAXED | FOR_A_CLICK))
+    assert world.names == []
+    assert world.see(listed(RELAXED)).names == []

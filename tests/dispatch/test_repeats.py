@@ -1,0 +1,154 @@
+"""A write with no key is not sent again while its caller may lack the answer."""
+
+import asyncio
+import json
+import socket
+
+import pytest
+from aiohttp import web
+
+from polychrome.ledger import writes
+from tests.support.builders import WRITES, tool
+from tests.support.server import text_result
+from tests.support.space import eventually
+from tests.support.world import CLOSED, DESTROY, READ, WRITE, on_both_ledgers
+
+CALL = ("s__write", {"n": 1})
+SET = tool("set", WRITES | CLOSED | {"idempotentHint": True})
+
+
+@pytest.fixture
+async def server(world):
+    return await world.service(tools=[READ, WRITE, DESTROY, SET], protocol="handshake")
+
+
+async def test_a_repeat_of_a_running_write_is_in_flight_and_then_gets_its_result(server, door):
+    opened, released = await door(), server.hold_calls()
+    first = asyncio.create_task(opened.call(*CALL))
+    await eventually(lambda: server.calls)
+    repeat = asyncio.create_task(opened.outcome(*CALL))
+    await eventually(lambda: repeat.done() or len(server.calls) > 1)
+    released.set()
+    assert await repeat == "InFlight"
+    await first
+    assert (await opened.call(*CALL)).replayed
+    assert len(server.calls) == 1
+
+
+async def test_a_repeat_that_waited_behind_its_original_is_not_sent(world, server):
+    await world.space.patch("s", tools={"write": {"maxConcurrent": 1}})
+    library = await world.door("library")
+    answers = await asyncio.gather(*(library.call(*CALL) for _ in range(4)))
+    assert {each.outcome for each in answers} <= {"Succeeded", "InFlight"}
+    assert len(server.calls) == 1
+
+
+async def test_an_idempotent_write_runs_beside_itself(world, server):
+    library, released = await world.door("library"), server.hold_calls()
+    calls = asyncio.gather(library.outcome("s__set"), library.outcome("s__set"))
+    await eventually(lambda: len(server.calls) == 2)
+    released.set()
+    assert await calls == ["Succeeded"] * 2
+
+
+@on_both_ledgers
+@pytest.mark.parametrize(
+    "headers",
+    [{}, {"Connection": "close"}, {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}],
+    ids=["plain", "closing", "through the SDK"],
+)
+async def test_the_same_write_made_after_its_answer_came_runs_again(world, server, headers):
+    replicas = [await world.door("gateway") for _ in range(2)]
+    answers = [await replicas[n // 2 % 2].call(*CALL, headers=headers) for n in range(12)]
+    assert [each.replayed for each in answers] == [False] * 12
+    assert len(server.calls) == 12
+
+
+async def read_a_little(gateway, extra):
+    """Make the call on a plain socket, and close that 100 bytes into the answer."""
+    params = {"name": CALL[0], "arguments": CALL[1]}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    request = (
+        f"POST /namespaces/{gateway.world.space.name}/mcp HTTP/1.1\r\nHost: a\r\n{extra}"
+        f"Authorization: Bearer {gateway.token}\r\nMcp-Protocol-Version: 2025-11-25\r\n"
+        "Accept: application/json, text/event-stream\r\nContent-Type: application/json\r\n"
+        f"Content-Length: {len(body)}\r\n\r\n{body}"
+    )
+
+    def run():
+        with socket.create_connection(("127.0.0.1", int(gateway.base.rpartition(":")[2]))) as link:
+            link.sendall(request.encode())
+            seen = b""
+            while b'"jsonrpc"' not in seen:
+                seen += link.recv(100)
+
+    await asyncio.to_thread(run)
+
+
+@pytest.mark.parametrize("size", [2_000, 3_900_000])
+@pytest.mark.parametrize(
+    "extra",
+    ["", "Connection: close\r\n", f"traceparent: 00-{'1' * 32}-{'2' * 16}-01\r\n"],
+    ids=["plain", "closing", "through the SDK"],
+)
+async def test_an_answer_that_broke_off_counts_as_missed(world, server, size, extra):
+    gateway = await world.door("gateway")
+    server.give(text_result("x" * size))
+    for _ in range(2):  # The second time, it is the replay that breaks off.
+        await read_a_little(gateway, extra)
+    again = await gateway.call(*CALL)
+    assert len(server.calls) == 1
+    assert again.text.startswith("x" * size)
+    assert not (await gateway.call(*CALL)).replayed
+
+
+async def test_an_answer_counts_as_missed_if_its_gateway_never_says_otherwise(
+    world, server, monkeypatch
+):
+    with monkeypatch.context() as dying:
+        dying.setattr(writes, "note_delivery", lambda *_, **__: None, raising=False)
+        gateway = await world.door("gateway")
+        await gateway.call(*CALL)
+        await gateway.stop()
+    await gateway.start()
+    assert (await gateway.call(*CALL)).replayed
+    assert len(server.calls) == 1
+
+
+def run_then_answer(server, status, *, forget=False):
+    async def fault(_, message):
+        if message.get("method") == "tools/call":
+            server.calls.append(message["params"]["name"])
+            if forget:
+                server.sessions.clear()
+            return web.Response(status=status)
+        return None
+
+    server.fault = fault
+
+
+@pytest.mark.parametrize("protocol", ["modern", "handshake", "sse"])
+@pytest.mark.parametrize("status", [404, 400, 410])
+async def test_a_refusal_that_comes_after_the_tool_ran_is_unknown(world, protocol, status):
+    server, library = await world.service(protocol=protocol), await world.door("library")
+    await world.decide((await library.call("s__destroy", idempotency_key="k")).approval)
+    run_then_answer(server, status)
+    for _ in range(2):
+        assert await library.outcome("s__destroy", idempotency_key="k") == "OutcomeUnknown"
+    assert server.calls == ["destroy"]
+
+
+async def test_a_write_that_ends_each_session_is_given_up_as_unknown(world, server):
+    library = await world.door("library")
+    run_then_answer(server, 404, forget=True)
+    assert await library.outcome(*CALL) == "OutcomeUnknown"
+    assert len(server.calls) == 2
+
+
+async def test_a_refusal_that_every_request_gets_frees_the_key(world):
+    server, library = await world.service(), await world.door("library")
+    await library.call("s__read")
+    server.answer_with(404)
+    assert await library.outcome(*CALL, idempotency_key="k") == "Unavailable"
+    server.fault = None
+    assert await library.outcome(*CALL, idempotency_key="k") == "Succeeded"

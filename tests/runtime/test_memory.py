@@ -1,0 +1,76 @@
+import asyncio
+import json
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polychrome.api.json_size import count_values
+from polychrome.runtime import memory
+from polychrome.runtime.memory import MemoryBudget
+
+MIB = 2**20
+
+
+async def settled(budget, owner, size, evict=None):
+    hold = budget.hold(owner)
+    await hold.grow(size)
+    hold.settle(evict)
+    return hold
+
+
+async def waits(hold, size):
+    growing = asyncio.create_task(hold.grow(size))
+    await asyncio.sleep(0)
+    return None if growing.done() else growing
+
+
+async def test_an_owner_past_its_share_waits_and_others_do_not():
+    budget = MemoryBudget(64 * MIB, small=1024)
+    held = await settled(budget, "a", 33 * MIB)
+    assert (waiting := await waits(budget.hold("a"), MIB))
+    assert not await waits(budget.hold("a"), 1024)
+    assert not await waits(budget.hold("b"), 20 * MIB)
+    held.release()
+    await waiting
+
+
+async def test_when_all_is_taken_a_light_owner_goes_on_and_the_stalled_make_way(monkeypatch):
+    monkeypatch.setattr(memory, "_SECONDS_FOR_A_MIB", 0)
+    budget, evicted = MemoryBudget(64 * MIB, small=1024), []
+    for owner, size in (("a", 30), ("b", 40)):
+        await settled(budget, owner, size * MIB, lambda owner=owner: evicted.append(owner))
+    assert not await waits(budget.hold("c"), MIB)
+    await (await waits(budget.hold("d"), 10 * MIB))
+    assert evicted == ["b"]
+
+
+async def test_many_holds_all_end_and_stay_within_twice_the_total():
+    budget, chance, holds, sizes = MemoryBudget(16 * MIB, small=1024), random.Random(0), [], []
+
+    async def use(owner, steps):
+        with budget.hold(owner) as hold:
+            holds.append(hold)
+            for _ in range(steps):
+                await hold.grow(MIB // 4)
+                sizes.append(sum(each.size for each in holds))
+                await asyncio.sleep(0)
+            hold.settle()
+            await asyncio.sleep(0)
+
+    await asyncio.gather(*(use(chance.randrange(5), chance.randrange(32)) for _ in range(100)))
+    assert 16 * MIB < max(sizes) <= 32 * MIB
+
+
+TEXT = st.text('"\\,:[{a')
+
+
+@given(st.recursive(TEXT | st.integers(), lambda v: st.lists(v) | st.dictionaries(TEXT, v)))
+def test_values_are_counted_whatever_their_strings_hold(value):
+    def separators(node):
+        if isinstance(node, dict):
+            return max(1, 2 * len(node)) + sum(map(separators, node.values()))
+        return max(1, len(node)) + sum(map(separators, node)) if isinstance(node, list) else 0
+
+    assert count_values(json.dumps(value).encode()) == separators(value)
+    assert count_values(json.dumps([value, "," * 70_000, 1]).encode()) == separators(value) + 3
