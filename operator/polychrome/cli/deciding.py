@@ -18,7 +18,14 @@ from polychrome.cli.output import (
     tell,
 )
 from polychrome.review import wording
-from polychrome.review.decisions import Draft, NotDecided, facts, readable_arguments, requests
+from polychrome.review.decisions import (
+    Draft,
+    NotDecided,
+    facts,
+    readable_arguments,
+    requests,
+    standing_until,
+)
 from polychrome.review.session import Session
 from polychrome.review.signing import Signer
 from polychrome.review.wording import age
@@ -35,7 +42,7 @@ async def approvals(
     elif not found:
         tell(f"No {'pending ' * pending}requests for approval.")
     elif name:
-        _show(found[0], found[0].status.decision)
+        _show(found[0], found[0].status.decision, found[0].status.phase)
     else:
         headings = ("NAMESPACE", "ID", "PHASE", "TOOL", "CALLER", "REASONS", "AGE", "ARGUMENTS")
         first = 0 if all_namespaces else 1
@@ -56,11 +63,14 @@ async def decide(
     if not yes and sys.stdin.isatty() and not confirm("Sign this?"):
         raise NotDecided("Nothing was signed.")
     await draft.sign(session)
-    done(f"{name} is {verdict.lower()}.")
+    until = standing_until(draft.decision)
+    reach = f" for ANY arguments, until {until}" if until else ""
+    done(f"{name} is {verdict.lower()}{reach}.")
 
 
 def _row(approval: ToolApproval) -> list[Cell]:
     spec, phase = approval.spec, approval.status.phase
+    until = standing_until(approval.status.decision)
     return [
         approval.metadata.namespace,
         approval.name,
@@ -69,12 +79,16 @@ def _row(approval: ToolApproval) -> list[Cell]:
         spec.caller.removeprefix(ACCOUNT_PREFIX),
         ",".join(spec.reasons),
         age(approval.metadata.creation_timestamp),
-        excerpt(spec.arguments, 60),
+        styled(f"ANY arguments, until {until}", "yellow") if until else excerpt(spec.arguments, 60),
     ]
 
 
-def _show(approval: ToolApproval, decision: Decision | None) -> None:
+def _show(approval: ToolApproval, decision: Decision | None, phase: str | None = None) -> None:
     """The arguments come last, next to the question."""
-    table(("", ""), ((f"{label}:", value) for label, value in facts(approval, decision).items()))
-    show(styled("Arguments:", "bold"))
+    rows: dict[str, Cell] = {**facts(approval, decision)}
+    if phase:
+        rows["Phase"] = styled(*wording.phase(phase))
+    table(("", ""), ((f"{label}:", value) for label, value in rows.items()))
+    standing = " of the first call (the approval covers ANY arguments)"
+    show(styled(f"Arguments{standing if standing_until(decision) else ''}:", "bold"))
     click.echo(readable_arguments(approval))

@@ -2,21 +2,21 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
 from polychrome.api.errors import Forbidden, InvalidInput
 from polychrome.api.model import Model
-from polychrome.api.spec import DIGEST, Version, seconds
+from polychrome.api.spec import DIGEST, Version
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog.messages import short
 from polychrome.cli import views
-from polychrome.cli.changing import refresh_annotation, report_ready
+from polychrome.cli.changing import report_ready
 from polychrome.cli.comparison import show_comparison
 from polychrome.cli.output import confirm, done, print_data, tell, warn
 from polychrome.cli.waiting import NoAnswer, Patience, until_checked, until_ready
 from polychrome.review.comparison import Comparison, NotUpgraded
+from polychrome.review.refreshing import compare, request_check
 from polychrome.review.session import Session
-from polychrome.review.wording import age
+from polychrome.review.wording import age, unreadable_verdicts, why_unknown
 
 
 class Upgrade(Model):
@@ -59,6 +59,8 @@ async def upgrade(session: Session, name: str, wanted: Upgrade, patience: Patien
     show_comparison(comparison)
     tell(comparison.summary)
     views.ungated(comparison.as_upgraded)
+    if problem := unreadable_verdicts(comparison.offer):
+        warn(problem)
     if reviewed.spec.catalog_digests.get(wanted.version) not in (None, digest):
         warn(f"Version {wanted.version} was pinned to other tools. This replaces that pin.")
     if not wanted.yes and not confirm(f"Freeze these tools as version {wanted.version}?"):
@@ -101,27 +103,22 @@ async def _compare(
     if patience.wait and not service.spec.suspend:
         try:
             with suppress(Forbidden):
-                asked = await session.patch(
-                    service.name, {"metadata": {"annotations": refresh_annotation()}}
-                )
+                asked = await request_check(session, service.name)
                 service = await until_checked(session, asked, patience)
                 refreshed = True
         except NoAnswer:
             answered = False
             warn(f"No operator answered. `polychrome check -n {service.namespace}` says why.")
-    comparison = Comparison.of(await session.offer(service, live=True))
-    status = comparison.offer.service.status
+    comparison = compare(await session.offer(service, live=True))
+    service = comparison.offer.service
+    status = service.status
     if status.healthy is False:
         warn(f"The server's present tools are not known. {status.message}")
     if not (refreshed and status.healthy):
         tell(f"This is as of the last good check, about {age(status.last_checked_at)} ago.")
-    if answered and status.healthy and not refreshed and _is_overdue(service):
-        warn("That is too long ago to go by. Check the operator, or grant `patch` to ask it now.")
-        answered = False
-    return comparison, answered and bool(status.healthy)
-
-
-def _is_overdue(service: ToolService) -> bool:
-    limit = timedelta(seconds=2 * seconds(service.spec.check_interval), minutes=5)
-    checked = service.status.last_checked_at
-    return checked is None or datetime.now(UTC) - checked > limit
+    if not (answered and status.healthy):
+        return comparison, False
+    if not refreshed and (unknown := why_unknown(service, await session.activity([service]))):
+        warn(f"That is too long ago to go by. {unknown}")
+        return comparison, False
+    return comparison, True

@@ -10,6 +10,7 @@ from polychrome.api.spec import seconds
 from polychrome.api.toolservice import ToolService
 from polychrome.cli.output import progress
 from polychrome.kube import toolservices
+from polychrome.review.refreshing import wait_for_check
 from polychrome.review.session import Session
 
 _POLL_SECONDS = 0.1
@@ -39,16 +40,13 @@ async def until_checked(
     try:
         with progress(f"Waiting for the operator to {task} {service.name}"):
             async with asyncio.timeout(limit):
-                while not service.checked:
-                    await asyncio.sleep(_POLL_SECONDS)
-                    service = await session.service(service.name)
+                return await wait_for_check(session, service)
     except TimeoutError:
         raise NoAnswer(
             f"No operator checked {service.name} within {limit:g}s. The change is stored, and will"
             f" be checked when one does. `polychrome check -n {service.namespace}` tells whether"
             " an operator is running."
         ) from None
-    return service
 
 
 async def until_ready(

@@ -2,16 +2,23 @@
 
 import asyncio
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from polychrome.api.approval import Decision, Phase, ToolApproval, Verdict
-from polychrome.api.errors import Conflict, InvalidInput, NotFound, PolychromeError
+from polychrome.api.errors import (
+    ClusterUnreachable,
+    Conflict,
+    InvalidInput,
+    NotFound,
+    PolychromeError,
+)
 from polychrome.api.text import visible
 from polychrome.calls import decisions
 from polychrome.kube import approvals
-from polychrome.review.session import Session
+from polychrome.review.session import ATTEMPTS, RETRY_SECONDS, Session, Unconfirmed
 from polychrome.review.signing import Signer
 
 _LONGEST = timedelta(hours=24)
@@ -19,6 +26,10 @@ _LONGEST = timedelta(hours=24)
 
 class NotDecided(PolychromeError):
     """Nothing was signed."""
+
+
+class AlreadyDecided(NotDecided):
+    """The request already has the verdict that was to be signed."""
 
 
 async def requests(
@@ -31,12 +42,20 @@ async def requests(
     )
     namespaces = {each.metadata.namespace for each in found}
     keys = {each: await approvals.keys(session.cluster, each) for each in namespaces}
+    verified = (with_true_phase(each, keys[each.metadata.namespace], now) for each in found)
+    return sorted(verified, key=lambda each: str(each.metadata.creation_timestamp))
 
-    def as_it_stands(approval: ToolApproval) -> ToolApproval:
-        phase = decisions.standing(approval, keys[approval.metadata.namespace], now) or Phase.VOID
-        return approval.replace(status=approval.status.replace(phase=str(phase)))
 
-    return sorted(map(as_it_stands, found), key=lambda each: str(each.metadata.creation_timestamp))
+def with_true_phase(approval: ToolApproval, keys: Mapping[str, str], now: datetime) -> ToolApproval:
+    phase = decisions.standing(approval, keys, now) or Phase.VOID
+    return approval.replace(status=approval.status.replace(phase=str(phase)))
+
+
+def standing_until(decision: Decision | None) -> str | None:
+    """The end of an approval that covers any arguments. None for every other decision."""
+    if decision and decision.verdict == "Approved" and decision.any_arguments_until:
+        return decision.any_arguments_until.isoformat()
+    return None
 
 
 @dataclass(frozen=True)
@@ -55,18 +74,19 @@ class Draft:
         verdict: Verdict,
         signer: Signer,
         period: float | None = None,
+        *,
+        uid: str | None = None,
     ) -> Self:
+        """With a `uid`, only for that request and no later one of the same name."""
         now = datetime.now(UTC).replace(microsecond=0)
         if period is not None and not 1 <= period <= _LONGEST.total_seconds():
             raise InvalidInput("--for takes from 1s to 24h.")
         approval = await _read(session, name)
-        phase = decisions.claimed_phase(approval, now)
-        if phase != Phase.PENDING and (phase, verdict) != (Phase.APPROVED, "Denied"):
-            undo = f" To let the call ask again: `kubectl delete toolapproval {name}`."
-            raise NotDecided(f"{name} is already {phase.lower()}.{undo * (phase == Phase.DENIED)}")
-        approver = signer.among(
-            await approvals.keys(session.cluster, session.namespace), session.namespace
-        )
+        if uid not in (None, approval.metadata.uid):
+            raise NotDecided(f"{name} is no longer the request that you saw.")
+        keys = await approvals.keys(session.cluster, session.namespace)
+        _require_open(approval, verdict, keys, now)
+        approver = signer.among(keys, session.namespace)
         until = now + timedelta(seconds=int(period)) if period else None
         return cls(
             approval,
@@ -75,15 +95,48 @@ class Draft:
         )
 
     async def sign(self, session: Session) -> None:
-        statement, name = decisions.statement(self.approval, self.decision), self.approval.name
-        signed = self.decision.replace(
-            signature=await asyncio.to_thread(self.signer.sign, statement)
+        statement = decisions.statement(self.approval, self.decision)
+        signature = await asyncio.to_thread(self.signer.sign, statement)
+        # A person may take any time over the question or the passphrase.
+        if datetime.now(UTC) >= decisions.lapses_at(self.approval):
+            raise NotDecided(f"{self.approval.name} expired meanwhile. The call has to ask again.")
+        await _store(session, self.approval, self.decision.replace(signature=signature))
+
+
+def _require_open(
+    approval: ToolApproval, verdict: Verdict, keys: Mapping[str, str], now: datetime
+) -> None:
+    name, claimed = approval.name, decisions.claimed_phase(approval, now)
+    if claimed == Phase.PENDING or (claimed, verdict) == (Phase.APPROVED, "Denied"):
+        return
+    if decisions.standing(approval, keys, now) is None:
+        raise NotDecided(
+            f"{name} is void: the signature on its decision does not hold. The call has to ask"
+            " again."
         )
-        changes = {"phase": signed.verdict, "decision": signed.model_dump(mode="json")}
+    refusal = AlreadyDecided if claimed == Phase(verdict) else NotDecided
+    undo = f" To let the call ask again: `kubectl delete toolapproval {name}`."
+    raise refusal(f"{name} is already {claimed.lower()}.{undo * (claimed == Phase.DENIED)}")
+
+
+async def _store(session: Session, approval: ToolApproval, signed: Decision) -> None:
+    """The write is conditional, so one that got no answer can safely be sent again."""
+    changes = {"phase": signed.verdict, "decision": signed.model_dump(mode="json")}
+    for _ in range(ATTEMPTS):
         try:
-            await approvals.write_status(session.cluster, self.approval.metadata, changes)
-        except Conflict:
-            raise NotDecided(f"{name} changed meanwhile. Look at it again.") from None
+            try:
+                return await approvals.write_status(session.cluster, approval.metadata, changes)
+            except (Conflict, NotFound):
+                if (await _read(session, approval.name)).status.decision == signed:
+                    return None
+            raise NotDecided(f"{approval.name} changed meanwhile. Look at it again.")
+        except ClusterUnreachable as error:
+            cause = error
+            await asyncio.sleep(RETRY_SECONDS)
+    raise Unconfirmed(
+        f"The decision may or may not be stored: `polychrome approvals {approval.name}` will tell."
+        f" {cause}"
+    )
 
 
 def facts(approval: ToolApproval, decision: Decision | None) -> dict[str, str]:
@@ -101,9 +154,9 @@ def facts(approval: ToolApproval, decision: Decision | None) -> dict[str, str]:
         "Frozen as": spec.tool_digest,
         "Live as": spec.live_digest + " (NOT as frozen)" * (spec.live_digest != spec.tool_digest),
         "Reasons": ", ".join(spec.reasons),
-        "Expires": spec.expires_at.isoformat(),
+        "Request expires" if standing_until(decision) else "Expires": spec.expires_at.isoformat(),
         "A model asks": spec.prompt,
-        "Decision": _in_words(decision) if decision else None,
+        "Decision": in_words(decision) if decision else None,
     }
     return {label: value for label, value in told.items() if value}
 
@@ -116,10 +169,9 @@ def readable_arguments(approval: ToolApproval) -> str:
     return visible(text, keep="\n")
 
 
-def _in_words(decision: Decision) -> str:
+def in_words(decision: Decision) -> str:
     told = f"{decision.verdict} by {decision.approver}"
-    if decision.any_arguments_until:
-        until = decision.any_arguments_until.isoformat()
+    if until := standing_until(decision):
         return f"{told}: any number of calls, with ANY arguments, until {until}"
     return f"{told}, for one call" if decision.verdict == "Approved" else told
 

@@ -1,21 +1,28 @@
 """The words for a service's state and a tool's standing, each with how much it should alarm."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from polychrome.api.approval import Phase
 from polychrome.api.model import Json
 from polychrome.api.names import READY
+from polychrome.api.text import count
 from polychrome.api.toolservice import ToolService
+from polychrome.catalog.gates import Gate
+from polychrome.catalog.messages import tally
 from polychrome.catalog.offer import Offer, Tool
+from polychrome.review.staleness import Activity, is_stale
 
 
 class Label(NamedTuple):
+    """A word or two, and the colour to show them in."""
+
     text: str
     colour: Literal["", "green", "yellow", "red"] = ""
 
 
-def state(service: ToolService) -> Label:
+def state(service: ToolService, activity: Activity | None = None) -> Label:
     ready = service.status.condition(READY)
     if service.deleting:
         return Label("Terminating", "yellow")
@@ -23,7 +30,69 @@ def state(service: ToolService) -> Label:
         return Label("Suspended", "yellow")
     if ready is None or ready.observed_generation != service.metadata.generation:
         return Label("Pending", "yellow")
-    return Label("Ready", "green") if service.ready else Label(ready.reason, "red")
+    if not service.ready:
+        return Label(ready.reason, "red")
+    if _is_stale(service, activity):
+        return Label("Stale", "yellow")
+    return Label("Ready", "green") if service.checked else Label("Pending", "yellow")
+
+
+def why_unknown(service: ToolService, activity: Activity | None = None) -> str | None:
+    """Why the status does not tell what the server lists now, if so."""
+    status = service.status
+    if service.spec.suspend:
+        return f"{service.name} is suspended, so it is not checked."
+    if not service.checked:
+        return (
+            f"The operator has not yet answered the request to check {service.name}. If this"
+            f" lasts, `polychrome check -n {service.namespace}` tells whether one is running."
+        )
+    if not status.healthy:
+        return status.message or "The last check failed."
+    if _is_stale(service, activity):
+        return (
+            f"The last recorded check of {service.name} is {age(status.last_checked_at)} old, and"
+            f" one is due every {service.spec.check_interval}. The operator has stopped, or is"
+            f" behind with its records: {service.command('refresh')} tells which."
+        )
+    return None
+
+
+def drift(service: ToolService, activity: Activity | None = None) -> Label:
+    if service.status.drift:
+        return Label(tally(service.status.drift) or "drifted", "yellow")
+    if service.status.observed_version is None:
+        return Label("-")
+    return Label("unknown" if why_unknown(service, activity) else "none")
+
+
+def unreadable_verdicts(offer: Offer) -> str | None:
+    problem = offer.problem_with(offer.service.status.verdicts_ref)
+    return problem and (
+        "The model classifier's verdicts cannot be read, so more tools may run without approval"
+        f" than are shown. {problem}"
+    )
+
+
+def gate_is_unknown(tool: Tool, offer: Offer) -> bool:
+    """The gate depends on a verdict that this reader cannot see, though the gateway may."""
+    return (
+        offer.verdicts is None
+        and tool.gate == Gate.CLASSIFIER
+        and replace(offer.policy, verdicts_expected=False).doubt(tool.descriptor) is None
+    )
+
+
+def tool_count(offer: Offer) -> str:
+    status = offer.service.status
+    if status.observed_version is None:
+        return "Tools"
+    if offer.frozen is None or offer.verdicts is None:
+        # The operator could read what this reader cannot.
+        total, gated = status.tool_count or 0, len(status.gated_tools or ())
+    else:
+        total, gated = len(offer.tools), sum(tool.requires_approval for tool in offer.tools)
+    return f"{count(total, 'tool')}, {gated} gated"
 
 
 def effect(tool: Tool) -> str:
@@ -49,6 +118,8 @@ def approval(tool: Tool, offer: Offer | None = None) -> Label:
         return Label(hidden, "red")
     if not tool.available:
         return Label("unavailable", "red")
+    if offer and gate_is_unknown(tool, offer):
+        return Label("unknown", "yellow")
     return Label(f"yes ({tool.gate})", "yellow") if tool.gate else Label("no")
 
 
@@ -57,6 +128,8 @@ def why(tool: Tool, offer: Offer) -> str:
         return "spec.tools disables it"
     if not tool.available:
         return "the server no longer lists it"
+    if gate_is_unknown(tool, offer):
+        return "the model classifier's verdict cannot be read"
     trusted = offer.service.spec.settings_of(tool.tool).trusted_digest
     return tool.why + "; its trust was for another digest" * (
         trusted not in (None, tool.descriptor.digest)
@@ -82,3 +155,12 @@ def age(moment: datetime | None) -> str:
         if elapsed >= 2 * length:
             return f"{elapsed // length}{unit}"
     return f"{elapsed}s"
+
+
+def last_check(service: ToolService) -> str:
+    checked = service.status.last_checked_at
+    return f"{age(checked)} ago" if checked else "never"
+
+
+def _is_stale(service: ToolService, activity: Activity | None) -> bool:
+    return is_stale(service, activity or Activity(), datetime.now(UTC))

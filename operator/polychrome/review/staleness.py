@@ -1,0 +1,67 @@
+"""Whether a service's status is too old to go by.
+
+The operator writes a change at once, but rations the writes that move only `lastCheckedAt`. An old
+time alone therefore proves nothing in a large install. A stopped operator shows as silence: it has
+recorded no check of any service in view, for longer than the other services could have kept it
+busy.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from polychrome.api.spec import seconds
+from polychrome.api.toolservice import ToolService
+
+HEARTBEATS_PER_SECOND = 2
+"""The operator's budget for those writes."""
+
+_GRACE_SECONDS = 10
+# What to allow for when the reader may not count the cluster's services.
+_ASSUMED_SILENCE_SECONDS = 300
+_ASSUMED_LAG_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a reader can see of the operator's work. By default, nothing."""
+
+    last_check: datetime | None = None
+    """The newest check of any service in view."""
+    in_view: int = 1
+    installed: int | None = None
+    """The number of services in the whole cluster, if the reader may count them."""
+
+    @classmethod
+    def of(cls, services: Sequence[ToolService], installed: int | None) -> Self:
+        checks = filter(None, (service.status.last_checked_at for service in services))
+        return cls(max(checks, default=None), len(services), installed)
+
+
+def is_overdue(service: ToolService, now: datetime) -> bool:
+    """Its last check would be too old even in an install where no write has to wait."""
+    return is_stale(service, Activity(installed=0), now)
+
+
+def is_stale(service: ToolService, activity: Activity, now: datetime) -> bool:
+    """Only a healthy status can be: a check that fails as before is not recorded again."""
+    spec, checked = service.spec, service.status.last_checked_at
+    if not service.status.healthy:
+        return False
+    if checked is None:
+        return True
+    due = 2 * seconds(spec.check_interval) + len(spec.remotes) * seconds(spec.timeout)
+    lag: float = _ASSUMED_LAG_SECONDS
+    silence: float = _ASSUMED_SILENCE_SECONDS
+    if activity.installed is not None:
+        lag = activity.installed / HEARTBEATS_PER_SECOND
+        silence = max(0, activity.installed - activity.in_view) / HEARTBEATS_PER_SECOND
+    else:
+        lag += activity.in_view / HEARTBEATS_PER_SECOND
+
+    def late_by(moment: datetime) -> float:
+        return (now - moment).total_seconds() - due - _GRACE_SECONDS
+
+    newest = max(checked, activity.last_check or checked)
+    return late_by(checked) > lag or late_by(newest) > silence
