@@ -1,53 +1,15 @@
 """The console's flows, in Chromium."""
 
-import shutil
-from contextlib import AsyncExitStack
-
 import aiohttp
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from yarl import URL
 
-from polychrome.console.app import running_console
-from polychrome.kube.login import Target
+from tests.console.browser import click, post_form
 from tests.support.builders import DESTROYS, names, tool
 from tests.support.space import eventually
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>\u202e\u200b\U000e0041"
 SHOWN = "<img src=x onerror=alert(1)><script>alert(2)</script>\\u202e\\u200b\\U000e0041"
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-async def console(world):
-    """`await console()` starts one and gives its address."""
-    async with AsyncExitStack() as stack:
-
-        def start(key=world.key, kubeconfig=world.space.plane.kubeconfig):
-            running = running_console(Target(kubeconfig), world.space.name, 0, key and str(key))
-            return stack.enter_async_context(running)
-
-        yield start
-
-
-@pytest.fixture
-async def page(console):
-    """A test fails if a page runs a script of a server's, breaks its own, or leaves the console."""
-    mishaps, hosts = [], set()
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        opened = await browser.new_page()
-        opened.on("dialog", lambda dialog: mishaps.append(dialog))
-        opened.on("pageerror", lambda error: mishaps.append(error))
-        opened.on("request", lambda request: hosts.add(URL(request.url).host))
-        yield opened
-        await browser.close()
-    assert (mishaps, hosts) == ([], {"127.0.0.1"})
-
-
-def click(page, name, role="link"):
-    return page.get_by_role(role, name=name).first.click()
 
 
 async def test_from_no_services_to_a_catalog_with_its_gates(world, console, page):
@@ -76,13 +38,15 @@ async def test_an_upgrade_freezes_what_was_read(world, operator, serve, console,
 
     server.serve("a", "unread")
     await space.refresh("notes")
+    await expect(page.locator("main")).to_contain_text("This diff is out of date")
+    await expect(page.locator("main")).not_to_contain_text("unread")
+    await expect(page.get_by_role("button", name="Upgrade")).to_be_disabled()
     await page.get_by_label("New version").fill("2")
-    await click(page, "Upgrade", "button")
-    await expect(page.get_by_role("alert").last).to_contain_text("did not work")
+    assert await post_form(page) == 409
     assert (await space.get("notes")).spec.version == "1"
 
-    await click(page, "Services")
-    await click(page, "1 added")
+    await click(page, "Load it again")
+    await expect(page.locator("main")).to_contain_text("unread")
     await page.get_by_label("New version").fill("2")
     await click(page, "Upgrade", "button")
     await expect(page.locator("#tools .name")).to_have_text(["a", "unread"])
@@ -100,9 +64,9 @@ async def test_the_inbox_is_live_and_its_decisions_hold(world, console, page):
     ]:
         await expect(page.locator("main")).to_contain_text("Nothing is waiting")
         waiting = await gateway.outcome("s__destroy", arguments)
-        await expect(page.locator(".card pre")).to_contain_text(shown)
-        await click(page, verb, "button")
-        await expect(page.locator(".card")).to_have_count(0)
+        card = page.locator(".card", has=page.locator("pre", has_text=shown))
+        await click(card, verb, "button")
+        await expect(card).to_contain_text("by ada")
 
         async def decided(arguments=arguments, waiting=waiting):
             return (now := await gateway.outcome("s__destroy", arguments)) != waiting and now

@@ -1,15 +1,13 @@
 """The console's pages and actions. All are rendered here; the script only keeps them current."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
+from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -17,23 +15,39 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from polychrome.api.approval import Phase, Verdict
-from polychrome.api.errors import ClusterError, Conflict, PolychromeError, UnknownService
-from polychrome.api.names import ACCOUNT_PREFIX
-from polychrome.api.text import count, plain_url, visible
-from polychrome.catalog.messages import tally
+from polychrome.api.approval import Verdict
+from polychrome.api.errors import (
+    ClusterError,
+    ClusterUnreachable,
+    Conflict,
+    Forbidden,
+    PolychromeError,
+    UnknownService,
+)
+from polychrome.api.model import Json
+from polychrome.api.toolservice import ToolService
+from polychrome.console import inbox
+from polychrome.console.cache import Cache
 from polychrome.console.guard import Guard
+from polychrome.console.rendering import templates
 from polychrome.console.sides import differences
-from polychrome.kube import approvals, toolservices
+from polychrome.console.upgrades import Reviewed
+from polychrome.kube import approvals
 from polychrome.kube.cluster import connect
 from polychrome.kube.login import Target
-from polychrome.review import decisions, wording
-from polychrome.review.comparison import Comparison
-from polychrome.review.session import Session
-from polychrome.review.signing import Signer
+from polychrome.kube.resources import APPROVALS
+from polychrome.review.comparison import NothingToCompare
+from polychrome.review.decisions import AlreadyDecided, Draft
+from polychrome.review.refreshing import compare, request_check, wait_for_check
+from polychrome.review.session import Session, Unconfirmed
+from polychrome.review.signing import NotSigned, Signer
+from polychrome.review.staleness import Activity
 from polychrome.runtime.server import bound, listening
+from polychrome.runtime.tasks import Background
 
 _VERDICTS: dict[str, Verdict] = {"approve": "Approved", "deny": "Denied"}
+# After this the diff loads without the check, and says so until the operator has answered.
+_CHECK_SECONDS = 2
 
 
 @asynccontextmanager
@@ -41,47 +55,37 @@ async def running_console(
     target: Target, namespace: str | None, port: int, key: str | None
 ) -> AsyncIterator[str]:
     """Gives its address, which is all that it takes to use it."""
-    async with connect(target) as cluster:
+    async with connect(target) as cluster, aclosing(Background()) as background:
         session = Session(cluster, namespace or cluster.login.namespace)
-        await session.names()
-        guard = Guard(Console(session, Signer(key) if key else None).app)
+        try:
+            await cluster.get(session.path(), limit=1)
+        except Forbidden:  # An approver may have no right to services.
+            await cluster.get(APPROVALS.path(session.namespace), limit=1)
+        guard = Guard(Console(session, Signer(key) if key else None, background).app)
         async with listening(guard, bound("127.0.0.1", port)) as taken:
             yield f"http://127.0.0.1:{taken}{guard.root}/"
 
 
-def _inert(value: Any) -> Any:
-    """Every value in every template passes here, before it is escaped."""
-    return (
-        visible(value, keep="\n")
-        if isinstance(value, str) and not isinstance(value, Markup)
-        else value
-    )
-
-
 class Console:
-    def __init__(self, session: Session, signer: Signer | None) -> None:
+    """The web application, for one person in one namespace."""
+
+    def __init__(self, session: Session, signer: Signer | None, background: Background) -> None:
+        cluster = session.cluster
         self._session = session
         self._signer = signer
         self._signing = asyncio.Lock()
-        self._templates = Environment(
-            loader=PackageLoader("polychrome.console"),
-            autoescape=True,
-            finalize=_inert,
-            undefined=StrictUndefined,
-        )
-        helpers = {"wording": wording, "decisions": decisions, "count": count, "tally": tally}
-        self._templates.globals |= {**helpers, "plain_url": plain_url, "session": session}
-        self._templates.globals["ACCOUNT_PREFIX"] = ACCOUNT_PREFIX
-        self._templates.filters["pretty"] = lambda text: json.dumps(
-            json.loads(text), indent=2, ensure_ascii=False
-        )
+        self._upgrading = asyncio.Lock()
+        self._templates = templates(session)
+        self._listed = Cache(cluster, session.path(), _without_tools, background)
+        self._requests = Cache(cluster, APPROVALS.path(session.namespace), inbox.parse, background)
         self.app = Starlette(
             routes=[
                 Route("/", self._services),
                 Route("/services/{name}", self._service),
                 Route("/services/{name}/diff", self._diff),
                 Route("/services/{name}/upgrade", self._upgrade, methods=["POST"]),
-                Route("/approvals", self._approvals),
+                # A poll posts the cards that the page has, which may be too many for a URL.
+                Route("/approvals", self._approvals, methods=["GET", "POST"]),
                 Route("/approvals/{name}/{verdict}", self._decide, methods=["POST"]),
                 Mount("/static", StaticFiles(packages=[("polychrome.console", "static")])),
             ],
@@ -89,81 +93,136 @@ class Console:
         )
 
     async def _services(self, request: Request) -> Response:
-        services = await toolservices.read_all(self._session.cluster, self._session.namespace)
-        return await self._page(request, "services", services=services)
+        services = sorted(await self._listed.read(), key=lambda service: service.name)
+        activity = await self._session.activity(services, services)
+        return await self._page(request, "services", services=services, activity=activity)
 
     async def _service(self, request: Request) -> Response:
         offer = await self._session.offer(await self._session.service(request.path_params["name"]))
-        return await self._page(request, "service", offer=offer, service=offer.service)
+        shown = {"offer": offer, "activity": await self._activity(offer.service)}
+        return await self._page(request, "service", service=offer.service, **shown)
 
     async def _diff(self, request: Request) -> Response:
-        comparison = await self._comparison(request)
-        shown = {"comparison": comparison, "differences": differences(comparison)}
-        return await self._page(request, "diff", service=comparison.offer.service, **shown)
+        """Loading the page asks for a check. Its polls say in their query what it shows."""
+        query = request.query_params
+        service = await self._session.service(request.path_params["name"])
+        asked = query["asked"] == "True" if "asked" in query else await self._check(service)
+        if asked and "asked" not in query:
+            service = await self._session.service(service.name)
+        offer = await self._session.offer(service, live=True)
+        try:
+            comparison, problem = compare(offer), None
+        except NothingToCompare as error:
+            comparison, problem = None, str(error)
+        reviewed = Reviewed.from_fields(query) if "digest" in query else None
+        found = differences(comparison) if comparison and not reviewed else []
+        return await self._page(
+            request,
+            "diff",
+            service=offer.service,
+            activity=await self._activity(offer.service),
+            asked=asked,
+            comparison=comparison,
+            problem=problem,
+            differences=found,
+            reviewed=Reviewed.of(comparison) if comparison and found else reviewed,
+        )
 
     async def _upgrade(self, request: Request) -> Response:
-        form, comparison = await _form(request), await self._comparison(request)
-        service = comparison.offer.service
-        if form.get("seen") != f"{service.metadata.uid} {service.metadata.generation}":
-            raise Conflict(f"Someone changed {service.name} since you loaded its diff. Look again.")
-        await self._session.edit(
-            service, comparison.upgrade(form.get("version", "").strip(), form.get("digest", ""))
-        )
+        form = await _form(request)
+        reviewed, version = Reviewed.from_fields(form), form.get("version", "").strip()
+        # One at a time, so that a form sent twice finds its own upgrade done.
+        async with self._upgrading:
+            service = await self._session.service(request.path_params["name"])
+            if not (reviewed.is_upgraded(service) and service.spec.version == version):
+                comparison = compare(await self._session.offer(service, live=True))
+                service = comparison.offer.service
+                if not reviewed.has_spec_of(service):
+                    raise Conflict(
+                        f"Someone changed {service.name} since you loaded its diff. Look again."
+                    )
+                await self._session.edit(service, comparison.upgrade(version, reviewed.digest))
         return _on_to(request, f"services/{service.name}")
 
     async def _approvals(self, request: Request) -> Response:
-        found, session = await decisions.requests(self._session), self._session
+        cards, session = (await _form(request)).get("cards", "").split(), self._session
+        found = await self._requests.read()
+        keys, now = await approvals.keys(session.cluster, session.namespace), datetime.now(UTC)
         approver, hindrance = None, "To decide here, start the console with --key."
         if self._signer:
             try:
-                approver = self._signer.among(
-                    await approvals.keys(session.cluster, session.namespace), session.namespace
-                )
-            except PolychromeError as error:
+                approver = self._signer.among(keys, session.namespace)
+            except NotSigned as error:
                 hindrance = str(error)
-        pending = [each for each in found if each.status.phase == Phase.PENDING]
-        decided = [each for each in reversed(found) if each.status.phase != Phase.PENDING]
         return await self._page(
             request,
             "approvals",
-            pending=pending,
-            decided=decided,
+            inbox=inbox.Inbox.of(found, keys, cards, now),
             approver=approver,
             hindrance=hindrance,
-            waiting=len(pending),
+            waiting=inbox.waiting(found, now),
         )
 
     async def _decide(self, request: Request) -> Response:
         verdict, name = _VERDICTS.get(request.path_params["verdict"]), request.path_params["name"]
         if not (verdict and self._signer):
             raise HTTPException(HTTPStatus.NOT_FOUND)
+        uid = (await _form(request)).get("uid", "")
         # One at a time, since a key may ask for its passphrase in the terminal.
         async with self._signing:
-            draft = await decisions.Draft.of(self._session, name, verdict, self._signer)
-            if (await _form(request)).get("uid") != draft.approval.metadata.uid:
-                raise decisions.NotDecided(f"{name} is no longer the request that you saw.")
-            await draft.sign(self._session)
+            with suppress(AlreadyDecided):  # The card shows by whom.
+                draft = await Draft.of(self._session, name, verdict, self._signer, uid=uid)
+                await draft.sign(self._session)
+                await self._requests.catch_up(draft.approval.metadata)
         return _on_to(request, "approvals")
 
-    async def _comparison(self, request: Request) -> Comparison:
-        service = await self._session.service(request.path_params["name"])
-        return Comparison.of(await self._session.offer(service, live=True))
+    async def _check(self, service: ToolService) -> bool:
+        """Ask for a check and give it a moment. False if this person may not ask."""
+        if service.spec.suspend:
+            return False
+        try:
+            asked = await request_check(self._session, service.name)
+        except Forbidden:
+            return False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CHECK_SECONDS):
+                await wait_for_check(self._session, asked)
+        return True
+
+    async def _activity(self, service: ToolService) -> Activity:
+        listed: list[ToolService] = []
+        with suppress(Forbidden):
+            listed = await self._listed.read()
+        return await self._session.activity([service], listed)
 
     async def _failure(self, request: Request, error: Exception) -> Response:
-        missing = isinstance(error, UnknownService | HTTPException)
         message = "There is no such page." if isinstance(error, HTTPException) else str(error)
-        page = await self._page(request, "failure", message=message, waiting=0)
-        page.status_code = HTTPStatus.NOT_FOUND if missing else HTTPStatus.CONFLICT
+        # Counting requests in an outage would only make the page wait for it twice.
+        shown = {"waiting": 0} if isinstance(error, ClusterUnreachable) else {}
+        page = await self._page(request, "failure", message=message, **shown)
+        page.status_code = _status_of(error)
         return page
 
     async def _page(self, request: Request, name: str, **shown: Any) -> Response:
         if "waiting" not in shown:
             shown["waiting"] = 0
             with suppress(ClusterError):  # Not everyone who may see services may see these.
-                found = await approvals.read_all(self._session.cluster, self._session.namespace)
-                shown["waiting"] = sum(each.status.phase == Phase.PENDING for each in found)
+                shown["waiting"] = inbox.waiting(await self._requests.read(), datetime.now(UTC))
         template = self._templates.get_template(f"{name}.html")
         return HTMLResponse(template.render(root=request.scope["root_path"], page=name, **shown))
+
+
+def _status_of(error: Exception) -> HTTPStatus:
+    if isinstance(error, Unconfirmed):
+        return HTTPStatus.GATEWAY_TIMEOUT
+    if isinstance(error, UnknownService | HTTPException):
+        return HTTPStatus.NOT_FOUND
+    return HTTPStatus.CONFLICT
+
+
+def _without_tools(body: Json) -> ToolService:
+    body.get("status", {}).pop("availableTools", None)
+    return ToolService.model_validate(body)
 
 
 async def _form(request: Request) -> dict[str, str]:

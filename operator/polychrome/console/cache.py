@@ -1,0 +1,100 @@
+"""A namespace's objects of one kind, kept in memory while a page polls for them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import Generic, TypeVar
+
+from polychrome.api.errors import ClusterError
+from polychrome.api.model import Json, ObjectMeta
+from polychrome.kube.cluster import Cluster
+from polychrome.runtime.tasks import Background
+
+T = TypeVar("T")
+
+_IDLE_SECONDS = 120
+_CATCH_UP_SECONDS = 2
+
+
+class Cache(Generic[T]):
+    """One list and then a watch, so that a poll costs the same however many objects there are.
+
+    Unlike a Mirror, it works only on demand, needs no right to watch, and never gives out an old
+    copy: a read raises whatever keeps the list from being read now.
+    """
+
+    def __init__(
+        self, cluster: Cluster, path: str, convert: Callable[[Json], T], background: Background
+    ) -> None:
+        self._cluster = cluster
+        self._path = path
+        self._convert = convert
+        self._background = background
+        self._items: dict[str, tuple[str, T]] = {}
+        """By uid, each with its revision."""
+        self._listing = asyncio.Lock()
+        self._changed = asyncio.Event()
+        self._watch: asyncio.Task[None] | None = None
+        self._last_read = 0.0
+
+    async def read(self) -> list[T]:
+        self._last_read = time.monotonic()
+        if self._is_watching():
+            # An open watch outlives the right to it, and is silent when the network is.
+            try:
+                await self._cluster.get(self._path, limit=1)
+            except ClusterError:
+                self._stop_watching()
+                raise
+        async with self._listing:
+            if not self._is_watching():
+                await self._list()
+        return [item for _, item in self._items.values()]
+
+    async def catch_up(self, replaced: ObjectMeta) -> None:
+        """After a write over `replaced`, keep later reads from showing that revision."""
+        try:
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                while self._is_watching() and self._holds(replaced):
+                    await self._changed.wait()
+        except TimeoutError:
+            self._stop_watching()
+
+    def _holds(self, metadata: ObjectMeta) -> bool:
+        held = self._items.get(metadata.uid)
+        return held is not None and held[0] == metadata.resource_version
+
+    def _is_watching(self) -> bool:
+        return self._watch is not None and not self._watch.done()
+
+    def _stop_watching(self) -> None:
+        if self._watch:
+            self._watch.cancel()
+            self._watch = None
+
+    async def _list(self) -> None:
+        items: dict[str, tuple[str, T]] = {}
+        async for page in self._cluster.pages(self._path):
+            items |= {body["metadata"]["uid"]: self._entry(body) for body in page["items"]}
+        self._items = items
+        self._watch = self._background.start(self._follow(page["metadata"]["resourceVersion"]))
+
+    async def _follow(self, revision: str) -> None:
+        with suppress(ClusterError):  # The next read lists again, and reports the cause.
+            while time.monotonic() - self._last_read < _IDLE_SECONDS:
+                async with aclosing(self._cluster.watch(self._path, revision)) as changes:
+                    async for kind, body in changes:
+                        revision = body["metadata"]["resourceVersion"]
+                        self._apply(kind, body)
+
+    def _apply(self, kind: str, body: Json) -> None:
+        if kind == "DELETED":
+            self._items.pop(body["metadata"]["uid"], None)
+        elif kind != "BOOKMARK":
+            self._items[body["metadata"]["uid"]] = self._entry(body)
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def _entry(self, body: Json) -> tuple[str, T]:
+        return body["metadata"]["resourceVersion"], self._convert(body)

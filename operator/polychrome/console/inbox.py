@@ -1,0 +1,87 @@
+"""What the Approvals page shows of each request."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from polychrome.api.approval import Phase, ToolApproval
+from polychrome.api.model import Json
+from polychrome.calls.decisions import claimed_phase
+from polychrome.review.decisions import in_words, with_true_phase
+
+EARLIER_ROWS = 50
+_KEPT_ARGUMENTS = 200
+
+
+@dataclass(frozen=True)
+class Inbox:
+    """The requests, sorted into the parts of a page that may already have some cards.
+
+    A request that can still be approved or denied gets a card. The page keeps every card where it
+    is, so it needs only the present state of the cards that it has.
+    """
+
+    kept: Mapping[str, ToolApproval | None]
+    """By the uid of each card that the page has. None if the request was deleted."""
+    new: Sequence[ToolApproval]
+    earlier: Sequence[ToolApproval]
+    """The newest of the requests that have no card."""
+    left_out: int
+
+    @classmethod
+    def of(
+        cls,
+        found: Sequence[ToolApproval],
+        keys: Mapping[str, str],
+        cards: Sequence[str],
+        now: datetime,
+    ) -> Self:
+        kept: dict[str, ToolApproval | None] = dict.fromkeys(cards)
+        new: list[ToolApproval] = []
+        closed: list[ToolApproval] = []
+        for approval in found:
+            if approval.metadata.uid in kept:
+                kept[approval.metadata.uid] = with_true_phase(approval, keys, now)
+            elif claimed_phase(approval, now) in (Phase.PENDING, Phase.APPROVED):
+                verified = with_true_phase(approval, keys, now)
+                (closed if verified.status.phase == Phase.VOID else new).append(verified)
+            else:
+                closed.append(approval)
+        new.sort(key=lambda each: (each.status.phase != Phase.PENDING, _created(each)))
+        newest = heapq.nlargest(EARLIER_ROWS, closed, key=_created)
+        earlier = [with_true_phase(each, keys, now) for each in newest]
+        return cls(kept, new, earlier, len(closed) - len(earlier))
+
+
+def waiting(found: Sequence[ToolApproval], now: datetime) -> int:
+    return sum(claimed_phase(each, now) == Phase.PENDING for each in found)
+
+
+def outcome(approval: ToolApproval | None) -> str:
+    """A sentence to go with the request's phase."""
+    if approval is None:
+        return "This request no longer exists."
+    decision = approval.status.decision
+    if approval.status.phase == Phase.PENDING:
+        return ""
+    if decision is None:
+        return "Nobody decided in time." if approval.status.phase == Phase.EXPIRED else ""
+    if approval.status.phase == Phase.VOID:
+        return f"The signature of {decision.approver} does not hold, so it decides nothing."
+    return f"{in_words(decision)}."
+
+
+def parse(body: Json) -> ToolApproval:
+    """A used request is only ever a row in a table, so most of its arguments need not be kept."""
+    approval = ToolApproval.model_validate(body)
+    if not approval.status.used_by:
+        return approval
+    arguments = approval.spec.arguments[:_KEPT_ARGUMENTS]
+    return approval.replace(spec=approval.spec.replace(arguments=arguments))
+
+
+def _created(approval: ToolApproval) -> tuple[float, str]:
+    created = approval.metadata.creation_timestamp
+    return created.timestamp() if created else 0, approval.name

@@ -1,0 +1,48 @@
+"""The templates, set up so that text from a server, an agent or a user stays text."""
+
+import json
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from polychrome.api.names import ACCOUNT_PREFIX
+from polychrome.api.text import count, plain_url, visible
+from polychrome.catalog.messages import tally
+from polychrome.console.inbox import outcome
+from polychrome.review import decisions, wording
+from polychrome.review.session import Session
+
+
+def templates(session: Session) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("polychrome.console"),
+        autoescape=True,
+        finalize=_inert,
+        undefined=StrictUndefined,
+    )
+    environment.globals |= {
+        "ACCOUNT_PREFIX": ACCOUNT_PREFIX,
+        "count": count,
+        "decisions": decisions,
+        "outcome": outcome,
+        "plain_url": plain_url,
+        "session": session,
+        "tally": tally,
+        "wording": wording,
+    }
+    environment.filters["pretty"] = _pretty
+    return environment
+
+
+def _inert(value: Any) -> Any:
+    """Every value in every template passes here, before it is escaped."""
+    return (
+        visible(value, keep="\n")
+        if isinstance(value, str) and not isinstance(value, Markup)
+        else value
+    )
+
+
+def _pretty(text: str) -> str:
+    return json.dumps(json.loads(text), indent=2, ensure_ascii=False)

@@ -1,0 +1,109 @@
+// Approve, Deny and Upgrade: each takes one deliberate click, and reports beside its button.
+// Buttons sit in an element whose data-state is the state that they would act on.
+
+// A click this soon after a button appeared, or its state changed, was aimed at something else.
+const SETTLE_MS = 800;
+const UNCONFIRMED = 504;
+const NO_ANSWER = "No answer came, so this may or may not be stored. Checking…";
+
+const groups = new WeakMap();
+let current = true;
+
+export function parse(html) {
+  return new DOMParser().parseFromString(html, "text/html");
+}
+
+export async function causeOf(response) {
+  const text = await response.text();
+  return parse(text).getElementById("cause")?.textContent ?? text.trim();
+}
+
+// To be called after each poll, with whether the page now shows the cluster's present state.
+export function updateActions(isCurrent) {
+  current = isCurrent;
+  for (const element of document.querySelectorAll("[data-state]")) {
+    if (!groups.has(element)) groups.set(element, {});
+    const group = groups.get(element);
+    if (group.state !== element.dataset.state) {
+      group.state = element.dataset.state;
+      group.unconfirmed = false;
+      say(element, "");
+      settle(element);
+    } else if (group.unconfirmed && current) {
+      group.unconfirmed = false;
+      say(element, "Nothing has been stored so far. Try again.");
+    }
+    enable(element);
+  }
+}
+
+export function handleActions(refresh) {
+  document.addEventListener("keydown", (event) => {
+    if (event.repeat && event.key === "Enter") event.preventDefault();
+  });
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+  });
+  document.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const button = event.target.querySelector("button");
+    if (button.ariaDisabled === "false") submit(event.target, button, refresh);
+  });
+}
+
+async function submit(form, button, refresh) {
+  const element = button.closest("[data-state]");
+  const group = groups.get(element);
+  const before = group.state;
+  group.busy = true;
+  enable(element);
+  say(element, form.dataset.progress);
+  const { refusal, unconfirmed } = await post(form);
+  if (!refusal && !unconfirmed && form.dataset.next) return location.assign(form.dataset.next);
+  await refresh();
+  if (group.state === before && !refusal && !current) {
+    group.unconfirmed = unconfirmed;
+    say(element, unconfirmed ? NO_ANSWER : "Your decision is stored.");
+  } else if (group.state === before && unconfirmed) {
+    group.unconfirmed = true;
+  } else {
+    say(element, refusal ? `Not done: ${refusal}` : "");
+  }
+  group.busy = false;
+  settle(element);
+  updateActions(current);
+}
+
+async function post(form) {
+  const body = new URLSearchParams(new FormData(form));
+  try {
+    const response = await fetch(form.action, { method: "POST", body, redirect: "manual" });
+    if (response.type === "opaqueredirect") return {};
+    if (response.status !== UNCONFIRMED) return { refusal: await causeOf(response) };
+  } catch {
+    // The request may have reached the console before the connection broke.
+  }
+  return { unconfirmed: true };
+}
+
+function settle(element) {
+  const group = groups.get(element);
+  clearTimeout(group.settling);
+  group.settling = setTimeout(() => {
+    group.settling = null;
+    enable(element);
+  }, SETTLE_MS);
+}
+
+function enable(element) {
+  const { busy, settling } = groups.get(element);
+  for (const button of element.querySelectorAll("button")) {
+    // Not `disabled`, which would take the keyboard's focus away.
+    button.disabled = false;
+    button.ariaDisabled = String(!("allowed" in button.dataset && current && !busy && !settling));
+  }
+}
+
+function say(element, message) {
+  element.querySelector("output").textContent = message;
+}

@@ -1,0 +1,48 @@
+"""Binding an upgrade to the diff that a page shows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from polychrome.api.toolservice import ToolService
+from polychrome.review.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """The state of a service that a diff was made from, as the page sends it back."""
+
+    seen: str
+    """The service's uid and generation."""
+    digest: str
+    """Of the server's tools."""
+
+    @classmethod
+    def of(cls, comparison: Comparison) -> Self:
+        return cls(_generation(comparison.offer.service), comparison.live.digest)
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, str]) -> Self:
+        return cls(fields.get("seen", ""), fields.get("digest", ""))
+
+    def has_spec_of(self, service: ToolService) -> bool:
+        return self.seen == _generation(service)
+
+    def is_upgraded(self, service: ToolService) -> bool:
+        """The service has since been set to a version that is pinned to the reviewed tools."""
+        return (
+            self.seen.startswith(f"{service.metadata.uid} ")
+            and not self.has_spec_of(service)
+            and service.spec.catalog_digests.get(service.spec.version) == self.digest
+        )
+
+    def state(
+        self, service: ToolService, comparison: Comparison | None
+    ) -> Literal["current", "upgraded", "outdated"]:
+        if self.is_upgraded(service):
+            return "upgraded"
+        return "current" if comparison and self == self.of(comparison) else "outdated"
+
+
+def _generation(service: ToolService) -> str:
+    return f"{service.metadata.uid} {service.metadata.generation}"

@@ -1,0 +1,46 @@
+"""What a person does in the console, with a real pointer."""
+
+from playwright.async_api import expect
+
+expect.set_options(timeout=30_000)
+
+
+def click(page, name, role="link"):
+    return page.get_by_role(role, name=name).first.click()
+
+
+def card(page, name):
+    return page.get_by_role("region", name=name)
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name)
+
+
+async def point_at(target):
+    """Move the pointer to a button that is ready for a click, and give the button's box."""
+    await expect(target).to_be_enabled()
+    await target.hover()
+    return await target.bounding_box()
+
+
+async def press(page, count=1):
+    """Click wherever the pointer is. A count of 2 is the second half of a double-click."""
+    await page.mouse.down(click_count=count)
+    await page.mouse.up(click_count=count)
+
+
+async def polled(page):
+    """Wait until the page shows an answer to a poll that it began after this call."""
+    for _ in range(2):
+        await page.wait_for_event("request", lambda request: request.resource_type == "fetch")
+
+
+def post_form(page):
+    """Send the page's form as it stands, whatever its button says, and give the status."""
+    return page.locator("form").evaluate(
+        """async (form) => {
+          const body = new URLSearchParams(new FormData(form));
+          return (await fetch(form.action, { method: "POST", body })).status;
+        }"""
+    )

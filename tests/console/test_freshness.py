@@ -1,0 +1,61 @@
+"""What is stale or unknown is shown as such."""
+
+from datetime import UTC, datetime, timedelta
+
+from playwright.async_api import expect
+
+from tests.console.browser import click, polled
+
+NO_CHANGE = "exactly the frozen tools"
+
+
+async def test_a_stopped_operator_is_not_shown_as_ready(world, idle_operator, console, page):
+    await world.service(checkInterval="60s")
+    await page.goto(await console())
+    row = page.get_by_role("row").last
+    await expect(row.locator(".pill")).to_have_text("Ready")
+    yesterday = (datetime.now(UTC) - timedelta(days=1)).isoformat()
+    await world.space.cluster.patch(
+        world.space.path("s") + "/status", {"status": {"lastCheckedAt": yesterday}}
+    )
+    await expect(row.locator(".pill")).to_have_text("Stale")
+    await expect(row.get_by_role("cell", name="unknown")).to_be_visible()
+
+    await row.get_by_role("link").click()
+    await expect(page.locator("h1 .pill")).to_have_text("Stale")
+    await click(page, "Check it now")
+    await expect(page.locator("main")).to_contain_text("has not yet answered")
+    await idle_operator.start()
+    await expect(page.locator("main")).to_contain_text(NO_CHANGE)
+
+
+async def test_the_diff_asks_for_a_check(world, operator, serve, console, page):
+    server = await serve("a")
+    await world.space.register("notes", server)
+    server.serve("a", "new")
+    await page.goto(await console() + "services/notes/diff")
+    await expect(page.locator(".card .name")).to_have_text(["new"])
+    asked = (await world.space.get("notes")).refresh_request
+    await polled(page)
+    assert (await world.space.get("notes")).refresh_request == asked
+
+
+async def test_with_the_server_down_nothing_is_claimed_of_its_tools(
+    world, operator, serve, console, page
+):
+    server = await serve("a")
+    await world.space.register("notes", server)
+    await server.stop()
+    await page.goto(await console() + "services/notes/diff")
+    await expect(page.locator("main")).not_to_contain_text(NO_CHANGE)
+    await expect(page.locator("main")).to_contain_text("present tools are not known")
+    await click(page, "Services")
+    await expect(page.get_by_role("cell", name="unknown")).to_be_visible()
+
+
+async def test_a_reader_who_may_not_ask_for_a_check_is_told_so(world, console, page):
+    await world.service()
+    url = await console(kubeconfig=await world.space.account("reader", toolservices="get list"))
+    await page.goto(url + "services/s/diff")
+    await expect(page.locator("main")).not_to_contain_text(NO_CHANGE)
+    await expect(page.locator("main")).to_contain_text("`patch` on toolservices")
