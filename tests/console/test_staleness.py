@@ -18,7 +18,7 @@ from tests.support.status import after
         pytest.param(40, 0, 5000, 5000, False, id="waiting for its turn"),
         pytest.param(3, 3, 5000, 5000, True, id="a large install falls silent"),
         pytest.param(40, 40, 1, 5000, False, id="the writes go to other namespaces"),
-        pytest.param(50, 50, 1, 5000, True, id="longer than a whole round"),
+        pytest.param(60, 60, 1, 5000, True, id="longer than a whole round"),
         pytest.param(10, 0, 2, 2, True, id="left behind"),
         pytest.param(5, 5, 1, None, False, id="size unknown, briefly silent"),
         pytest.param(8, 8, 1, None, True, id="size unknown, silent"),

@@ -119,6 +119,6 @@ async def _compare(
     if not (answered and status.healthy):
         return comparison, False
     if not refreshed and (unknown := why_unknown(service, await session.activity([service]))):
-        warn(f"That is too long ago to go by. {unknown}")
+        warn(f"That is too long ago to go by. {unknown}" if service.checked else unknown)
         return comparison, False
     return comparison, True

@@ -17,6 +17,8 @@ from polychrome.api.toolservice import ToolService
 HEARTBEATS_PER_SECOND = 2
 """The operator's budget for those writes."""
 
+# The operator pauses between writes, so the time that each takes comes on top.
+_TURN_SECONDS = 1.25 / HEARTBEATS_PER_SECOND
 _GRACE_SECONDS = 10
 # What to allow for when the reader may not count the cluster's services.
 _ASSUMED_SILENCE_SECONDS = 300
@@ -55,10 +57,10 @@ def is_stale(service: ToolService, activity: Activity, now: datetime) -> bool:
     lag: float = _ASSUMED_LAG_SECONDS
     silence: float = _ASSUMED_SILENCE_SECONDS
     if activity.installed is not None:
-        lag = activity.installed / HEARTBEATS_PER_SECOND
-        silence = max(0, activity.installed - activity.in_view) / HEARTBEATS_PER_SECOND
+        lag = activity.installed * _TURN_SECONDS
+        silence = max(0, activity.installed - activity.in_view) * _TURN_SECONDS
     else:
-        lag += activity.in_view / HEARTBEATS_PER_SECOND
+        lag += activity.in_view * _TURN_SECONDS
 
     def late_by(moment: datetime) -> float:
         return (now - moment).total_seconds() - due - _GRACE_SECONDS
