@@ -12,9 +12,12 @@ from polychrome.review.session import Session
 _POLL_SECONDS = 0.1
 
 
+def refresh_annotation() -> dict[str, str]:
+    return {REFRESH_ANNOTATION: datetime.now(UTC).isoformat()}
+
+
 async def request_check(session: Session, name: str) -> ToolService:
-    annotations = {REFRESH_ANNOTATION: datetime.now(UTC).isoformat()}
-    return await session.patch(name, {"metadata": {"annotations": annotations}})
+    return await session.patch(name, {"metadata": {"annotations": refresh_annotation()}})
 
 
 async def wait_for_check(session: Session, service: ToolService) -> ToolService:
