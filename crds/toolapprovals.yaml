@@ -38,6 +38,9 @@ spec:
     - name: Approver
       type: string
       jsonPath: .status.decision.approver
+    - name: Any-Arguments-Until
+      type: string
+      jsonPath: .status.decision.anyArgumentsUntil
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp

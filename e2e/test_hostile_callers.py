@@ -5,6 +5,7 @@ import json
 import resource
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
 
 import jwt
 import psutil
@@ -34,7 +35,7 @@ class Capped:
 
     @property
     def peak(self):
-        with open(f"/proc/{self.process.pid}/status") as status:
+        with Path(f"/proc/{self.process.pid}/status").open() as status:
             return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 
     @asynccontextmanager

@@ -47,7 +47,9 @@ async def test_a_decision_whose_answer_is_lost(world, cli, name, fault, status, 
 async def test_an_old_status_is_stale(space, cli, line):
     yesterday = (datetime.now(UTC) - timedelta(days=1)).isoformat()
     await space.cluster.patch(space.path("s") + "/status", {"status": {"lastCheckedAt": yesterday}})
-    assert "Stale" in (await cli(line)).stdout
+    shown = (await cli(line)).stdout
+    assert "Stale" in shown
+    assert ("unknown" if line == "get" else "The operator has stopped") in shown
 
 
 @pytest.mark.usefixtures("name")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from playwright.async_api import expect
 
 from tests.console.browser import click, polled
+from tests.support.builders import DESTROYS, WRITES, tool
 
 NO_CHANGE = "exactly the frozen tools"
 
@@ -59,3 +60,25 @@ async def test_a_reader_who_may_not_ask_for_a_check_is_told_so(world, console, p
     await page.goto(url + "services/s/diff")
     await expect(page.locator("main")).not_to_contain_text(NO_CHANGE)
     await expect(page.locator("main")).to_contain_text("`patch` on toolservices")
+
+
+async def test_the_diff_says_first_which_gates_would_go(world, operator, console, page):
+    server = await world.service(tools=[tool("tidy", DESTROYS)])
+    server.serve(tool("tidy", description="Tidies.\U000e0041"))
+    url = await console() + "services/s/diff"
+    await page.goto(url)
+    warnings = page.locator("main [role=alert]")
+    await expect(warnings).to_contain_text("tidy would lose its gate (DestructiveHint)")
+    await expect(warnings).to_contain_text("tidy holds invisible text")
+    await world.space.edit("s", version="2")
+    await page.goto(url)
+    await expect(warnings).to_contain_text("tidy would lose its gate (HintsRelaxed)")
+
+
+async def test_a_request_names_the_call_that_tainted(world, console, page):
+    await world.service(tools=[tool("fetch"), tool("write", WRITES)])
+    library = await world.door("library")
+    fetched = await library.call("s__fetch")
+    await library.call("s__write")
+    await page.goto(await console() + "approvals")
+    await expect(page.locator(".card")).to_contain_text(f"tainted by call {fetched.id} of s/fetch")

@@ -28,7 +28,8 @@ async def waits(hold, size):
 async def test_an_owner_past_its_share_waits_and_others_do_not():
     budget = MemoryBudget(64 * MIB, small=1024)
     held = await settled(budget, "a", 33 * MIB)
-    assert (waiting := await waits(budget.hold("a"), MIB))
+    waiting = await waits(budget.hold("a"), MIB)
+    assert waiting
     assert not await waits(budget.hold("a"), 1024)
     assert not await waits(budget.hold("b"), 20 * MIB)
     held.release()

@@ -55,6 +55,7 @@ def _approval_crd() -> Json:
         _column("Reason", ".spec.reasons[0]"),
         _column("Caller", ".spec.caller"),
         _column("Approver", ".status.decision.approver"),
+        _column("Any-Arguments-Until", ".status.decision.anyArgumentsUntil"),
         _AGE,
         _column("Expires", ".spec.expiresAt", wide=True),
         _column("Arguments", ".spec.arguments", wide=True),

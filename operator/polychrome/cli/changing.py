@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from datetime import UTC, datetime
 
 from polychrome.api.errors import Conflict, CRDMissing, Forbidden, NotFound
-from polychrome.api.names import FINALIZER, REFRESH_ANNOTATION
+from polychrome.api.names import FINALIZER
 from polychrome.api.text import count
 from polychrome.api.toolservice import ToolService
 from polychrome.cli.output import done, warn
@@ -13,6 +12,7 @@ from polychrome.cli.waiting import Patience, until_gone, until_ready
 from polychrome.kube import leases, toolservices
 from polychrome.kube.resources import TOOLSERVICES
 from polychrome.kube.secrets import discard_credentials
+from polychrome.review.refreshing import request_check
 from polychrome.review.session import Session
 
 
@@ -76,12 +76,8 @@ def owner(service: ToolService) -> str:
     return f"toolservice/{service.name}"
 
 
-def refresh_annotation() -> dict[str, str]:
-    return {REFRESH_ANNOTATION: datetime.now(UTC).isoformat()}
-
-
 async def refresh(session: Session, name: str, patience: Patience) -> None:
-    service = await session.patch(name, {"metadata": {"annotations": refresh_annotation()}})
+    service = await request_check(session, name)
     await _report(session, service, patience, "will be checked")
 
 

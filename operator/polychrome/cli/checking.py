@@ -17,6 +17,7 @@ from polychrome.cli.waiting import NoAnswer, Patience, until_checked
 from polychrome.formats.manifest import manifest
 from polychrome.kube import crds, reviews, toolservices
 from polychrome.review.session import Session
+from polychrome.review.wording import state
 
 _MARKS = {"good": styled("✔ ", "green"), "note": styled("! ", "yellow"), "bad": styled("✘ ", "red")}
 _OPERATOR_SECONDS = 8
@@ -61,7 +62,8 @@ async def _findings(session: Session) -> AsyncIterator[Finding]:
         for kind, bad in ((DRIFTED, "True"), (CLASSIFIED, "False")):
             if (condition := service.status.condition(kind)) and condition.status == bad:
                 yield Finding("note", f"{service.name}: {condition.message}")
-    working = sum(service.ready for service in services)
+    activity = await session.activity(services, services)
+    working = sum(state(service, activity).text == "Ready" for service in services)
     yield Finding(
         "good" if working == len(services) else "note",
         f"{working} of {count(len(services), 'service')} ready.",

@@ -86,6 +86,8 @@ def _row(approval: ToolApproval) -> list[Cell]:
 def _show(approval: ToolApproval, decision: Decision | None, phase: str | None = None) -> None:
     """The arguments come last, next to the question."""
     rows: dict[str, Cell] = {**facts(approval, decision)}
+    if approval.tainted_by:
+        rows["Tainted by"] = approval.tainted_by
     if phase:
         rows["Phase"] = styled(*wording.phase(phase))
     table(("", ""), ((f"{label}:", value) for label, value in rows.items()))

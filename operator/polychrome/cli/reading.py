@@ -28,7 +28,8 @@ async def get(session: Session, names: Sequence[str], everywhere: bool, output: 
         print_objects(bodies, output, single=len(names) == 1)
     elif bodies:
         services = [ToolService.model_validate(body) for body in bodies]
-        views.services(services, namespaces=everywhere, wide=output == "wide")
+        activity = await session.activity(services, None if names else services)
+        views.services(services, activity, namespaces=everywhere, wide=output == "wide")
     else:
         place = "any namespace" if everywhere else f"namespace {session.namespace}"
         tell(f"No ToolServices in {place}. Register one with `polychrome add`.")
@@ -39,7 +40,7 @@ async def describe(session: Session, name: str) -> None:
     history: list[Json] = []
     with suppress(Forbidden):
         history = await events.read_all(session.cluster, service)
-    views.details(await session.offer(service), history)
+    views.details(await session.offer(service), await session.activity([service]), history)
 
 
 async def tools(

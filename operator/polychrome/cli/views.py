@@ -14,23 +14,26 @@ from polychrome.catalog.offer import Offer, Tool
 from polychrome.cli.output import Cell, show, styled, table, warn
 from polychrome.review import wording
 from polychrome.review.comparison import invisible_text_notes
+from polychrome.review.staleness import Activity
 from polychrome.review.wording import age
 
 _SUMMARY_LENGTH = 100
 
 
-def services(listed: Sequence[ToolService], *, namespaces: bool, wide: bool) -> None:
+def services(
+    listed: Sequence[ToolService], activity: Activity, *, namespaces: bool, wide: bool
+) -> None:
     rows: list[dict[str, Cell]] = [
         {
             "NAMESPACE": service.namespace,
             "NAME": service.name,
-            "HEALTHY": _yes_no(service.status.healthy),
-            "STATUS": styled(*wording.state(service)),
+            "HEALTHY": _healthy(service, activity),
+            "STATUS": styled(*wording.state(service, activity)),
             "VERSION": service.status.observed_version or "-",
             "TOOLS": "-" if service.status.tool_count is None else str(service.status.tool_count),
-            "DRIFTED": _drifted(service),
+            "DRIFTED": _drifted(service, activity),
             "AGE": age(service.metadata.creation_timestamp),
-            "MESSAGE": service.status.message or "",
+            "MESSAGE": _message(service, activity) or "",
         }
         for service in listed
     ]
@@ -68,9 +71,9 @@ def ungated(offer: Offer) -> None:
             warn(f"These will too, if the model classifier agrees: {', '.join(sorted(undecided))}.")
 
 
-def details(offer: Offer, events: Sequence[Json]) -> None:
+def details(offer: Offer, activity: Activity, events: Sequence[Json]) -> None:
     service = offer.service
-    table(("", ""), ((f"{label}:", value) for label, value in _facts(service) if value))
+    table(("", ""), ((f"{label}:", value) for label, value in _facts(service, activity) if value))
     _heading("Remotes")
     table(
         ("", "", ""),
@@ -80,7 +83,9 @@ def details(offer: Offer, events: Sequence[Json]) -> None:
         ),
         indent=2,
     )
-    _heading(f"Tools ({len(offer.tools)})")
+    _heading(f"Tools ({service.status.tool_count or len(offer.tools)})")
+    if problem := wording.unreadable_verdicts(offer):
+        show(f"  {problem}")
     if offer.frozen is None:
         show(f"  {offer.withheld}")
     elif offer.tools:
@@ -108,7 +113,7 @@ def details(offer: Offer, events: Sequence[Json]) -> None:
         table(("AGE", "TYPE", "REASON", "MESSAGE"), map(_event_row, events), indent=2)
 
 
-def _facts(service: ToolService) -> Iterable[tuple[str, Cell | None]]:
+def _facts(service: ToolService, activity: Activity) -> Iterable[tuple[str, Cell | None]]:
     spec, status = service.spec, service.status
     frozen = status.observed_version
     behind = "" if frozen == spec.version else f" (frozen: {frozen or 'nothing yet'})"
@@ -120,8 +125,8 @@ def _facts(service: ToolService) -> Iterable[tuple[str, Cell | None]]:
         ("Server name", spec.server_name),
         ("Description", spec.description),
         ("Version", spec.version + behind),
-        ("Status", styled(*wording.state(service))),
-        ("Message", status.message),
+        ("Status", styled(*wording.state(service, activity))),
+        ("Message", _message(service, activity)),
         ("Catalog", status.catalog_digest and f"{status.catalog_digest} ({pinned})"),
         (
             "Drift",
@@ -146,14 +151,24 @@ def _event_row(event: Json) -> Sequence[Cell]:
     return age(when), event.get("type", ""), event.get("reason", ""), event.get("message", "")
 
 
-def _yes_no(value: bool | None) -> str:
-    return "-" if value is None else str(value).lower()
+def _message(service: ToolService, activity: Activity) -> str | None:
+    if wording.state(service, activity).text in ("Stale", "Pending"):
+        return wording.why_unknown(service, activity)
+    return service.status.message
 
 
-def _drifted(service: ToolService) -> Text:
+def _healthy(service: ToolService, activity: Activity) -> str:
+    healthy = service.status.healthy
+    if healthy and wording.why_unknown(service, activity):
+        return "unknown"
+    return "-" if healthy is None else str(healthy).lower()
+
+
+def _drifted(service: ToolService, activity: Activity) -> Text:
     if service.status.drift:
         return styled("true", "yellow")
-    return styled("-" if service.status.observed_version is None else "false")
+    drift = wording.drift(service, activity).text
+    return styled("false" if drift == "none" else drift)
 
 
 def _summary(tool: Tool) -> str:

@@ -39,7 +39,13 @@ def differences(comparison: Comparison) -> list[Difference]:
         Difference(name, "removed", _whole(definition(frozen[name]), "before"))
         for name in compared["removed"]
     ]
-    return changed + added + removed
+    # Their definitions are as frozen, yet an upgrade would change what they may do.
+    relaxed = [
+        Difference(name, "relaxed", _whole(definition(frozen[name]), "both"))
+        for name in comparison.lost_gates
+        if name in frozen and all(name != each.name for each in changed)
+    ]
+    return changed + added + removed + relaxed
 
 
 def _row(change: Json) -> Row:
@@ -59,7 +65,8 @@ def _whole(tool: Json, side: str) -> list[Row]:
     }
     texts["hints"] = hints(tool)
     return [
-        Row(key, [("", text) if side == "after" else (text, "")]) for key, text in texts.items()
+        Row(key, [(text * (side != "after"), text * (side != "before"))])
+        for key, text in texts.items()
     ]
 
 

@@ -11,8 +11,14 @@ from polychrome.api.text import count
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog.gates import Gate
 from polychrome.catalog.messages import tally
-from polychrome.catalog.offer import Offer, Tool
+from polychrome.catalog.offer import Hidden, Offer, Tool
 from polychrome.review.staleness import Activity, is_stale
+
+_NOT_OFFERED: dict[Hidden | None, str] = {
+    Hidden.DISABLED: "spec.tools disables it",
+    Hidden.APP_ONLY: "the server says that it is meant for a person's click, not for a model",
+    Hidden.INVISIBLE_TEXT: "a name or an allowed value in it holds invisible text",
+}
 
 
 class Label(NamedTuple):
@@ -124,16 +130,20 @@ def approval(tool: Tool, offer: Offer | None = None) -> Label:
 
 
 def why(tool: Tool, offer: Offer) -> str:
-    if offer.hides(tool) == "disabled":
-        return "spec.tools disables it"
+    if (hidden := offer.hides(tool)) in _NOT_OFFERED:
+        return _NOT_OFFERED[hidden]
     if not tool.available:
         return "the server no longer lists it"
     if gate_is_unknown(tool, offer):
         return "the model classifier's verdict cannot be read"
     trusted = offer.service.spec.settings_of(tool.tool).trusted_digest
-    return tool.why + "; its trust was for another digest" * (
-        trusted not in (None, tool.descriptor.digest)
-    )
+    notes = {
+        "its trust was for another digest": trusted not in (None, tool.descriptor.digest),
+        "an earlier version's hints still count": not tool.gate
+        and offer.policy.relaxed(tool.frozen),
+        "agents get it without its invisible text": tool.has_invisible_text,
+    }
+    return "; ".join([tool.why, *(note for note, holds in notes.items() if holds)])
 
 
 def phase(name: str) -> Label:
