@@ -67,7 +67,7 @@ async def test_the_diff_says_first_which_gates_would_go(world, operator, console
     server.serve(tool("tidy", description="Tidies.\U000e0041"))
     url = await console() + "services/s/diff"
     await page.goto(url)
-    warnings = page.locator("main [role=alert]")
+    warnings = page.get_by_role("alert").filter(has_text="Before you upgrade")
     await expect(warnings).to_contain_text("tidy would lose its gate (DestructiveHint)")
     await expect(warnings).to_contain_text("tidy holds invisible text")
     await world.space.edit("s", version="2")
