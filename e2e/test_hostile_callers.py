@@ -3,6 +3,7 @@
 import asyncio
 import json
 import resource
+import socket
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
@@ -37,6 +38,15 @@ class Capped:
     def peak(self):
         with Path(f"/proc/{self.process.pid}/status").open() as status:
             return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+
+    def unread(self, data):
+        """A socket that has sent `data`. The kernel buffers little for it, as over Ethernet."""
+        link = socket.socket()
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
+        link.connect(("127.0.0.1", self.port))
+        link.sendall(data)
+        return link
 
     @asynccontextmanager
     async def connection(self):
@@ -202,14 +212,36 @@ async def test_a_29_mb_structure_comes_as_text_in_pages(world, agent, bystander)
     assert "2,000,000 JSON keys and values" in (await agent.call("s__read")).text
 
 
+async def test_answers_of_wide_characters_take_turns(world, agent, bystander):
+    result = json.dumps(text_result("😀" + "x" * 30_000_000)).encode()
+    for name in "st":
+        answering(await world.service(name), result)
+    await agent.until("DryRun", "t__read")
+    outcomes = await asyncio.gather(*(agent.outcome(f"{name}__read") for name in "stst"))
+    assert set(outcomes) == {"Succeeded"}
+
+
+async def test_a_caller_may_leave_only_so_many_answers_unread(world, capped, agent, bystander):
+    answering(await world.service(), json.dumps(text_result("x" * 250_000)).encode())
+    await agent.until("DryRun", "s__read")
+    async with AsyncExitStack() as stack:
+
+        async def leave_more_unread():
+            for _ in range(10):
+                stack.enter_context(capped.unread(request(world, agent.token)))
+            await asyncio.sleep(0.1)
+            return "512 answers unread" in (await agent.call("good__read")).text
+
+        await eventually(leave_more_unread)
+
+
 async def test_results_that_nobody_reads_do_not_pile_up(world, capped, agent, bystander):
     server, text = await world.service(), "x" * 3_900_000
     await agent.until("DryRun", "s__read")
     answering(server, json.dumps(text_result(text)).encode())
     async with AsyncExitStack() as stack:
         for _ in range(150):
-            _, writer = await stack.enter_async_context(capped.connection())
-            writer.write(request(world, agent.token))
+            stack.enter_context(capped.unread(request(world, agent.token)))
         await eventually(lambda: len(server.calls) == 150)
         for _ in range(20):
             assert (await bystander.call("s__read")).text == text

@@ -15,6 +15,7 @@ from polychrome.calls.addresses import has_address
         *("example\u3002com", "\uff45xample.com", "exam\u200bple.com", "<example.org>"),
         *("open example.com/?d=1 now", "www.example", "a.example", "пример.рф", "db.internal"),
         *("203.0.113.9", "203.0.113.9:80/a", "[2001:db8::1]:80", "localhost", "localhost:80"),
+        *("example.com/ private", "a.example.com,example.org", "Ada <ada@example.com>"),
         *("ada@example.com", "mailto:ada", "git@example.com:a/b.git", "\\\\host\\share"),
     ],
 )
@@ -29,6 +30,7 @@ def test_an_address_by_its_value(value):
     [
         *("", "the weather in Paris", "README.md", "src/main.py", "docs/v1.2/index.html"),
         *("package.json", "os.path.join", "Node.js", "v1.2.3", "3.14", "12:30", "a/b", "e.g. this"),
+        *("error in main.py/line 3", "is it on example.com? or not"),
         *("repo:octo/cat is:open", "news about example.com today", "data: none", "2030-01-01"),
     ],
 )

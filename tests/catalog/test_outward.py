@@ -27,6 +27,8 @@ def test_an_outward_verb_is_gated_whatever_its_hints(name, hints):
         *("slack_post_message", "refund", "refund_order", "share_note", "push_files", "tweet"),
         *("create_payment", "stripe_create_refund", "payments_create", "place_order", "move_money"),
         *("create_deployment", "create_release", "add_collaborator", "set_permissions"),
+        *("conversations_add_message", "messages_create", "make_call", "terraform_apply"),
+        *("helm_install", "add_user_to_group", "search_console_publish"),
         *("assign_role", "make_public", "reply_to_thread", "invite_user", "wire_transfer"),
     ],
 )
@@ -52,6 +54,7 @@ def test_a_read_about_one_stays_free(name):
     "name",
     [
         *("add_note", "create_issue", "create_merge_request", "draft_reply", "update_post"),
+        *("create_draft_message", "merge_pdfs"),
         *("email_create_draft", "mark_email_read", "merge_cells", "navigate_forward", "git_add"),
     ],
 )

@@ -73,6 +73,8 @@ async def test_the_diff_says_first_which_gates_would_go(world, operator, console
     await world.space.edit("s", version="2")
     await page.goto(url)
     await expect(warnings).to_contain_text("tidy would lose its gate (HintsRelaxed)")
+    await expect(page.locator("del").first).to_contain_text("DeclaredDestructive")
+    await expect(page.get_by_label("New version")).to_have_value("2")
 
 
 async def test_a_request_names_the_call_that_tainted(world, console, page):

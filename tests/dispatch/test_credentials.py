@@ -50,6 +50,8 @@ async def test_an_agent_never_learns_the_address(world, door, failure, caplog):
         ("Authorization", basic("ada:pass word"), ["pass word", "ada:pass word"], "ada"),
         ("Authorization", basic("key-as-user:X"), ["key-as-user"], "X"),
         ("Cookie", "sid=first1; theme=dark; auth=a%2Fb%2Fc", ["first1", "a/b/c"], "dark"),
+        ("Cookie", "a=Zk9-qLm_4x; b=OTHERCOOKIE", ["Zk9-qLm_4x", "OTHERCOOKIE"], "a b"),
+        ("Cookie", "sid=abcdef; region=eu-west-1; a=directory", ["abcdef"], "eu-west-1 directory"),
         ("Authorization", 'Token token="tok-1234", realm="web"', ["tok-1234"], "web"),
         ("Authorization", "Key client:s3cr3t", ["s3cr3t"], "Key"),
         ("X-Database", "postgres://ada:hunter2@db/app", ["hunter2"], "postgres"),

@@ -46,11 +46,15 @@ async def test_a_denial_outlasts_the_taint_and_the_gate(world, server, door):
     assert await opened.outcome(*CALL) == "ApprovalDenied"
 
 
-@pytest.mark.parametrize("arguments", [{"n": 1.0}, {"other": None, "n": 1}])
-async def test_another_spelling_of_the_arguments_is_denied_too(world, server, arguments):
+async def test_another_spelling_of_the_arguments_is_denied_too(world):
+    schema = {"properties": {"n": {}, "force": {"default": False}}}
+    await world.service(tools=[tool("fetch"), WRITE | {"inputSchema": schema}])
     library = await world.door("library")
     await deny(world, library, conversation="first")
-    assert await library.outcome("s__write", arguments) == "ApprovalDenied"
+    await library.restart()
+    for more in ({"n": 1.0}, {"force": None}, {"force": False}, {"unknown": 1}):
+        assert await library.outcome("s__write", {"n": 1} | more) == "ApprovalDenied", more
+    assert await library.outcome("s__write", {"n": 1, "force": True}) == "Succeeded"
 
 
 async def test_a_denial_holds_for_sub_agents_but_not_for_other_callers(world, server):

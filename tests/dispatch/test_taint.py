@@ -111,7 +111,7 @@ async def test_delegate_takes_the_conversation_as_a_flag(world, server, cli):
 async def test_a_read_that_could_carry_data_out_needs_approval_once_tainted(world, server, door):
     opened, leak = await door(), {"q": {"pages": ["https://example.com/?d=private"]}}
     assert await opened.outcome("s__fetch", leak) == "Succeeded"
-    for arguments in (leak, {"url": "private"}, {"from": "private"}):
+    for arguments in (leak, {"url": "private"}, {"from": "private"}, {"q": "\u0301" * 20_000}):
         assert await opened.outcome("s__fetch", arguments) == "ApprovalPending"
     assert await opened.outcome("s__fetch", {"q": "the weather in README.md"}) == "Succeeded"
     assert await opened.outcome("s__look_up", leak) == "Succeeded"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
@@ -26,6 +27,14 @@ _ABOUT_A_SECRET = re.compile(r"[-_](type|mode|method|scheme)$", re.IGNORECASE)
 _LETTERS_AND_DIGITS = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{5}|\d{8}", re.IGNORECASE)
 _FIELD = re.compile(r'(?<![\w.-])([\w.-]+)(?:=|": ?)(?:"([^"]+)"|([^\s",;&=][^\s",;&]*))')
 _USER_INFO = re.compile(r"://([^:/@]*):([^/@]+)@")
+_NAMES_A_KEY = re.compile(r"(x?[-_]?api|access)?[-_]?(key|token)|secret|password", re.IGNORECASE)
+_NAMES_A_THING = re.compile(
+    r"(project|tenant|workspace|org|organi[sz]ation|account|subscription|team|repo|database|env"
+    r"|environment|region|zone|locale|lang|language|theme|mode|view|version|realm)s?([-_]?(id|ref))?$",
+    re.IGNORECASE,
+)
+_SLUG = re.compile(r"([a-z]{1,14}|v?\d{1,4})([-_.]([a-z]{1,14}|v?\d{1,4})){2,}")
+_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,10}")
 _PAIR = re.compile(r"[^:]+:([^/].{3,})")
 _WORD = re.compile(r"[\w+/-]+")
 
@@ -42,24 +51,33 @@ def looks_like_token(value: str) -> bool:
     )
 
 
-def is_opaque(part: str) -> bool:
-    """Whether a segment or a parameter of a URL reads like a key, and not like words."""
+def is_opaque(part: str, name: str = "") -> bool:
+    """Whether a segment or parameter of a URL reads like a key. `name` is what stands before it."""
+    if _NAMES_A_THING.search(name) and not sounds_secret(name):
+        return False
+    if _SLUG.fullmatch(part) and not sounds_secret(part):
+        return False
     long = len(part) >= 20 or (len(part) >= 12 and part.isalnum())
     return long and looks_like_token(part) and bool(re.search(r"\d", part))
 
 
-def seems_to_hold_key(url: str) -> bool:
-    rest, _, fragment = url.partition("#")
-    pairs = parse_qsl(f"{rest.partition('?')[2]}&{fragment}")
-    return any(sounds_secret(name) for name, _ in pairs) or bool(opaque_parts(url))
-
-
-def opaque_parts(url: str) -> list[str]:
-    """Whatever in a URL's path, query or fragment reads like a key."""
+def suspected_keys(url: str) -> dict[str, str]:
+    """What in a URL may be a credential, by a description of its place that does not quote it."""
     rest, _, fragment = url.partition("#")
     path, _, query = rest.partition("?")
-    values = [value or name for name, value in parse_qsl(query, keep_blank_values=True)]
-    return [part for part in [*path.split("/")[3:], *values, fragment] if is_opaque(part)]
+    segments = pairwise(["", *path.split("/")[3:]])
+    found = {
+        f"segment {number} of its path": segment
+        for number, (before, segment) in enumerate(segments, start=1)
+        if is_opaque(segment, before)
+    }
+    pairs = parse_qsl(f"{query}&{fragment}", keep_blank_values=True)
+    for number, (name, value) in enumerate(pairs, start=1):
+        long = len(value) >= _DISTINCTIVE_LENGTH
+        named = _NAMES_A_KEY.fullmatch(name) or (long and sounds_secret(name))
+        if (value and named) or is_opaque(value, name) or is_opaque(name):
+            found[f"parameter {number} of its query"] = value or name
+    return found
 
 
 def keys_in(url: str) -> list[str]:
@@ -82,18 +100,22 @@ def secret_parts(value: str) -> Iterator[str]:
     yield from (password for _, password in _USER_INFO.findall(value))
     for name, quoted, bare in _FIELD.findall(value):
         part = quoted or bare
-        if len(part) >= _DISTINCTIVE_LENGTH or _is_secret_field(name, part):
+        if _is_secret_field(name, part):
             yield from (part, unquote(part), part.rpartition(" ")[2])
-    for word in _WORD.findall(value):
-        if is_opaque(word):
-            yield word
+    yield from filter(is_opaque, _WORD.findall(_FIELD.sub("", value)))
     if pair_or_token := _PAIR.fullmatch(value.rpartition(" ")[2]):
         yield pair_or_token[1]
 
 
 def _is_secret_field(name: str, value: str) -> bool:
     # A value such as `1` or `yes` would blot out ordinary words, and guards nothing.
-    return len(value) > 3 and (sounds_secret(name) or "id" in name or looks_like_token(value))
+    if len(value) <= 3:
+        return False
+    if sounds_secret(name) or name.lower().endswith(("sid", "sessid")):
+        return True
+    if _NAMES_A_THING.search(name) or _PLAIN_WORD.fullmatch(value):
+        return False
+    return len(value) >= _DISTINCTIVE_LENGTH or looks_like_token(value)
 
 
 def is_header_value(text: str) -> bool:
@@ -181,7 +203,7 @@ class Headers(Mapping[str, str]):
     @cached_property
     def redact(self) -> Redactor:
         parts = {part for secret in self._secrets for part in secret_parts(secret)}
-        parts |= {part for url in self._urls for part in opaque_parts(url)}
+        parts |= {part for url in self._urls for part in suspected_keys(url).values()}
         parts |= {each for secret in {*self._secrets, *parts} for each in _rare_spellings(secret)}
         return Redactor(self._secrets, parts - set(self._secrets))
 

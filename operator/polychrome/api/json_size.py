@@ -24,3 +24,11 @@ def count_values(data: bytes) -> int:
         found += sum(map(len, parts[inside::2]))
         inside = (inside + len(parts) - 1) % 2
     return found
+
+
+def widening(data: bytes) -> int:
+    """The bytes that parsing may add: one wide character makes each in its string as wide."""
+    if data.isascii() and b"\\u" not in data:
+        return 0
+    astral = any(start in data for start in (b"\xf0", b"\xf3", b"\xf4", b"\\ud", b"\\uD"))
+    return len(data) * (3 if astral else 1)

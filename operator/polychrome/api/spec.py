@@ -200,8 +200,8 @@ class ToolSettings(Model):
     disabled: bool = Field(False, description="Do not offer this tool.")
     trusted_digest: Digest | None = Field(
         None,
-        description="Lifts the gates `Classifier` and `Unannotated` while the frozen tool has this"
-        " digest. `polychrome trust` sets it.",
+        description="Lifts the gates `Classifier`, `Unannotated`, `HintsRelaxed` and"
+        " `UntrustedContent` while the frozen tool has this digest. `polychrome trust` sets it.",
     )
     required_capabilities: tuple[
         Annotated[str, Field(max_length=63, pattern=r"^[a-zA-Z0-9][-._a-zA-Z0-9]*$")], ...

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from polychrome.api.credentials import REDACTED, is_opaque
+from polychrome.api.credentials import REDACTED, suspected_keys
 
 # Python calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
 _BLANK = re.compile(
@@ -40,7 +40,8 @@ def without_query(url: str) -> str:
 def plain_url(url: str) -> str:
     """`url` for showing: without any of the parts where people put keys."""
     parts = without_query(url).split("/")
-    return "/".join([*parts[:3], *(REDACTED if is_opaque(part) else part for part in parts[3:])])
+    keys = suspected_keys("/".join(parts)).values()
+    return "/".join(REDACTED if part in keys else part for part in parts)
 
 
 def origin(url: str) -> str:

@@ -16,6 +16,9 @@ from polychrome.api.model import Json
 from polychrome.catalog.invisible import strip_invisible
 from polychrome.catalog.naming import words_of
 
+MAX_SEARCHED_BYTES = 16 * 1024
+"""Longer arguments are not searched. They count as holding an address."""
+
 _FORMATS = frozenset(
     {"uri", "url", "iri", "uri-reference", "iri-reference", "uri-template"}
     | {"email", "idn-email", "hostname", "idn-hostname", "ipv4", "ipv6"}
@@ -32,7 +35,8 @@ _URL = re.compile(
 )
 _HOST = r"(?<![\w./-])((?:[\w-]{1,63}\.){1,127}[\w-]{1,63})\.?"
 _HOST_ALONE = re.compile(rf"([^\s@]{{1,256}}@)?{_HOST}([:/?#\\]\S*)?")
-_HOST_AND_PATH = re.compile(rf"{_HOST}(?::\d+)?[/?]\S")
+_HOST_AND_PATH = re.compile(rf"{_HOST}(?::\d+)?(?:/|\?\S)")
+_BETWEEN_ITEMS = re.compile(r"""[,;<>()\[\]"'|\n]""")
 _IP = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
 _OTHER_HOSTS = re.compile(r"localhost([:/]\S*)?|\[[0-9a-f.]*:[0-9a-f:.]+\]\S*")
 _PRIVATE_SUFFIXES = (".local", ".localhost", ".internal", ".svc", ".lan", ".corp", ".example")
@@ -75,16 +79,32 @@ def _is_address(text: str) -> bool:
     if text.isascii() and text.isalnum():
         return text.lower() == "localhost"
     # As a URL parser reads it: decoded, folded, and with no tab or line break.
-    plain = strip_invisible(unicodedata.normalize("NFKC", unquote(text))).replace("\u3002", ".")
-    plain = plain.lower().strip().strip("<>\"'")
+    plain = strip_invisible("".join(map(_folded, unquote(text)))).replace("\u3002", ".")
+    plain = plain.lower().strip()
     if _URL.search(plain) or _URL.search(re.sub(r"[\t\r\n]", "", plain)):
         return True
-    if alone := _HOST_ALONE.fullmatch(plain):
-        user, host, rest = alone.groups()
-        return _is_host(host) and bool(user or rest or not _EXTENSIONS.fullmatch(host))
-    return bool(_OTHER_HOSTS.fullmatch(plain)) or any(
-        _is_host(match[1]) for match in _HOST_AND_PATH.finditer(plain)
+    return (
+        bool(_OTHER_HOSTS.fullmatch(plain))
+        or any(_is_whole_address(item.strip()) for item in _BETWEEN_ITEMS.split(plain))
+        or any(
+            _is_host(host) and not _EXTENSIONS.fullmatch(host)
+            for host in _HOST_AND_PATH.findall(plain)
+        )
     )
+
+
+def _is_whole_address(text: str) -> bool:
+    if not (match := _HOST_ALONE.fullmatch(text)):
+        return False
+    user, host, rest = match.groups()
+    return _is_host(host) and bool(user or rest or not _EXTENSIONS.fullmatch(host))
+
+
+@functools.lru_cache(4096)
+def _folded(char: str) -> str:
+    """One at a time, since normalising a run of combining marks takes quadratic time."""
+    folded = unicodedata.normalize("NFKC", char)
+    return folded if len(folded) <= 4 else char
 
 
 def _is_host(host: str) -> bool:

@@ -2,7 +2,7 @@
 
 from polychrome.api.approval import Terms
 from polychrome.api.text import excerpt, plain_url
-from polychrome.calls.addresses import has_address
+from polychrome.calls.addresses import MAX_SEARCHED_BYTES, has_address
 from polychrome.calls.outcomes import Outcome, Refusal, Result, unavailable
 from polychrome.calls.request import Call
 from polychrome.calls.tiers import tier_of
@@ -61,8 +61,12 @@ def minds_the_mark(call: Call, offer: Offer, tool: Tool) -> bool:
     """Whether untrusted content in its conversation gates this call."""
     if offer.policy.trusts(tool.descriptor):
         return False
-    schema = tool.descriptor.input_schema
-    return not tool.read_only or (tool.open_world and has_address(call.arguments, schema))
+    if not tool.read_only:
+        return True
+    return tool.open_world and (
+        len(call.encoded) > MAX_SEARCHED_BYTES
+        or has_address(call.arguments, tool.descriptor.input_schema)
+    )
 
 
 def leaves_a_mark(offer: Offer, tool: Tool) -> bool:

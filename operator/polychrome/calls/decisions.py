@@ -9,11 +9,17 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 from polychrome.api.approval import Decision, Phase, Terms, ToolApproval
 from polychrome.api.model import Json
 from polychrome.calls.signatures import is_signed
 from polychrome.catalog.digests import canonical
+
+_OPEN_ENDED = (
+    *("additionalProperties", "patternProperties", "unevaluatedProperties", "$ref"),
+    *("allOf", "anyOf", "oneOf", "if", "dependentSchemas", "dependencies"),
+)
 
 
 def statement(approval: ToolApproval, decision: Decision) -> bytes:
@@ -72,7 +78,7 @@ def call_digest(terms: Terms, arguments: str) -> str:
     return hashlib.sha256(f"{terms_digest(terms)}{arguments}".encode()).hexdigest()[:40]
 
 
-def arguments_digest(arguments: str) -> str:
+def arguments_digest(arguments: str, schema: str = "{}") -> str:
     """The same for spellings that a server takes alike, so that none gets round a denial."""
 
     def number(text: str) -> float:
@@ -82,8 +88,26 @@ def arguments_digest(arguments: str) -> str:
         return {key: value for key, value in members.items() if value is not None}
 
     with suppress(ValueError, RecursionError):  # Whoever may create a request chooses the text.
-        arguments = canonical(json.loads(arguments, parse_float=number, object_hook=without_nulls))
+        parsed = json.loads(arguments, parse_float=number, object_hook=without_nulls)
+        arguments = canonical(_effective(parsed, json.loads(schema, parse_float=number)))
     return hashlib.sha256(arguments.encode(errors="replace")).hexdigest()
+
+
+def _effective(value: Any, schema: Any) -> Any:
+    """`value` less the members that only repeat a default, or that the schema has no place for."""
+    declared = schema.get("properties") if isinstance(schema, dict) else None
+    if not (isinstance(value, dict) and isinstance(declared, dict) and declared):
+        return value
+    takes_others = any(schema.get(keyword) for keyword in _OPEN_ENDED)
+    return {
+        key: _effective(each, declared.get(key))
+        for key, each in value.items()
+        if (key in declared or takes_others) and not _is_default(each, declared.get(key))
+    }
+
+
+def _is_default(value: Any, schema: Any) -> bool:
+    return isinstance(schema, dict) and canonical(schema.get("default")) == canonical(value)
 
 
 def next_name(terms: Terms, digest: str, taken: list[str]) -> str:

@@ -73,7 +73,7 @@ def paginate(
     notes = []
     if len(to_json(others)) > budget // 2:
         if tool.read_only:
-            text = f"Its answer is over {budget // 1024:,} KiB, and is not text. Ask for less."
+            text = f"Its answer has over {budget // 2048:,} KiB that is not text. Ask for less."
             return Paged(Result.saying(Outcome.TOO_LARGE, text))
         others, notes = [], ["[Parts that are not text were too large, and are left out.]"]
     structured = result.structured_content

@@ -8,7 +8,7 @@ from polychrome.catalog.descriptors import Catalog
 from polychrome.catalog.digests import catalog_digest
 from polychrome.catalog.draft import Draft
 from polychrome.catalog.drift import drift_between
-from polychrome.catalog.hints import Hint, cautious_hints, relaxed_hints
+from polychrome.catalog.hints import Hint, relaxed_hints
 from polychrome.catalog.limits import MAX_INLINE_BYTES, MAX_REJECTIONS_SHOWN, stored_size
 from polychrome.catalog.observations import Failed
 from polychrome.catalog.offer import Offer
@@ -73,10 +73,7 @@ def _hints_in_force(offer: Offer) -> dict[str, frozenset[str]]:
         # The catalog is lost, and only its gates are left to go by.
         for gated in offer.service.status.gated_tools or ():
             hints[gated.name] = frozenset(Hint) - {Hint.APP_ONLY}
-    for tool in offer.frozen or ():
-        own = cautious_hints(tool, app_only=tool.name in offer.app_only)
-        hints[tool.name] = own | offer.policy.relaxed(tool)
-    return hints
+    return hints | {tool.name: offer.hints_in_force(tool) for tool in offer.frozen or ()}
 
 
 def _note_app_only(draft: Draft, live: Catalog) -> Draft:

@@ -16,7 +16,7 @@ from polychrome.catalog.descriptors import Catalog
 from polychrome.catalog.digests import canonical, sha256, tool_digest
 from polychrome.catalog.drift import combined
 from polychrome.catalog.gates import Gate, Policy, rule_on
-from polychrome.catalog.hints import Hint
+from polychrome.catalog.hints import Hint, cautious_hints
 from polychrome.catalog.invisible import escape_invisible, strip_invisible
 from polychrome.catalog.naming import offered_name
 from polychrome.catalog.prose import rewritten, whole_text
@@ -210,6 +210,10 @@ class Offer:
     def relaxed(self) -> list[str]:
         """The tools for which an earlier version's hints count, until this version is pinned."""
         return [tool.name for tool in self.frozen or () if self.policy.relaxed(tool)]
+
+    def hints_in_force(self, tool: ToolDescriptor) -> frozenset[str]:
+        """Its own cautious hints, and those of an earlier version that still count."""
+        return cautious_hints(tool, app_only=tool.name in self.app_only) | self.policy.relaxed(tool)
 
     def hides(self, tool: Tool) -> Hidden | None:
         """Why one tool is not offered, if so."""

@@ -25,7 +25,7 @@ _RIGHTS = frozenset(
 _OUTWARD_NOUNS = _RIGHTS | (
     {"payment", "payout", "transfer", "charge", "refund", "purchase", "order", "withdrawal"}
     | {"trade", "deployment", "deploy", "release", "rollout", "merge", "send", "grant", "member"}
-    | {"tweet", "post", "invitation", "invite", "share"}
+    | {"tweet", "post", "invitation", "invite", "share", "message", "email", "sms", "call"}
 )
 _SETTING = frozenset({"set", "put", "update", "change", "modify"})
 _MAKING = _SETTING | (
@@ -44,8 +44,13 @@ _ABOUT = _READING | {"status", "history", "log", "logs", "info", "details", "sta
 _VERBS = _OUTWARD_VERBS | _MAKING | _EDITING | _READING
 # Here the verb names a thing.
 _COMPOUNDS = re.compile(
-    r"(?<!accept )\b(merge (requests?|base|conflicts?|queue|cells)|deploy (keys?|tokens?)"
+    r"(?<!accept )\b(merge (requests?|base|conflicts?|queue|cells|pdfs?)|deploy (keys?|tokens?)"
     r"|release notes?|(sort|work) order|buy box|forward (lookup|geocod\w+)|(navigate|go) forward)\b"
+)
+# And here other words come to such an act.
+_PHRASES = re.compile(
+    r"\b((terraform|tofu|kubectl|helm|pulumi) (apply|install|upgrade|up)|apply (manifests?|yaml)"
+    r"|add users? to (group|team|org\w*))\b"
 )
 _CONJUNCTION = re.compile(r"\b(?:and|then|or)\b")
 _RUN_TOGETHER = re.compile(
@@ -57,7 +62,7 @@ _RUN_TOGETHER = re.compile(
 def acts_outwardly(name: str, *, read_only: bool) -> bool:
     """Whether the name has such an act as its verb. A read about one does not count."""
     return any(
-        _is_outward(clause.split(), read_only)
+        _PHRASES.search(clause) or _is_outward(clause.split(), read_only)
         for words in words_of(name)
         for clause in _CONJUNCTION.split(_COMPOUNDS.sub("thing", " ".join(words)))
     )
@@ -67,14 +72,14 @@ def _is_outward(words: list[str], read_only: bool) -> bool:
     """The first verb decides. A name may begin with its server's, or put its object first."""
     for place, word in enumerate(words):
         before, after = words[:place], words[place + 1 :]
-        if word in _READING:
-            return False
+        if word in _READING:  # It may be part of the server's name: `search_console_publish`.
+            return not read_only and len(after) > 1 and after[-1] in _OUTWARD_VERBS
         if word in _EDITING:  # `draft_reply` does not, but `draft_send` and `move_money` do.
             return not read_only and not {"send", "pay", "funds", "money"}.isdisjoint(after)
         if word in _OUTWARD_VERBS or _RUN_TOGETHER.fullmatch(word):
             return not (read_only and _ABOUT.intersection(after))
         if word in _MAKING:
-            if read_only and _ABOUT.intersection(after):  # As in `issue_list`.
+            if "draft" in words or (read_only and _ABOUT.intersection(after)):  # `issue_list`
                 return False
             objects = {each.removesuffix("s") for each in after or before[-1:]} | set(after)
             return bool(objects & (_RIGHTS if word in _SETTING else _OUTWARD_NOUNS))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import click
 
-from polychrome.api.credentials import is_header_value, seems_to_hold_key
+from polychrome.api.credentials import is_header_value, suspected_keys
 from polychrome.api.errors import InvalidInput
 from polychrome.api.model import Json
 from polychrome.api.names import CREDENTIAL_LABEL
@@ -108,10 +108,11 @@ def _registration(name: str, server: Server, flags: Flags) -> Registration:
     """Only what was given goes into the spec, so that an existing service keeps the rest."""
     source = f"{flags.file}: {name}: " if flags.file else ""
     urls = [remote["url"] for remote in server.spec["remotes"]]
-    if not flags.allow_key_in_url and any(map(seems_to_hold_key, urls)):
+    places = [place for url in urls for place in suspected_keys(url)]
+    if places and not flags.allow_key_in_url:
         raise InvalidInput(
-            f"{source}The URL seems to hold a credential, {SEEN_BY_ALL} If it is no secret, or the"
-            " server takes it no other way, add --allow-key-in-url."
+            f"{source}The URL seems to hold a credential ({places[0]}), {SEEN_BY_ALL} To keep it"
+            " there, add --allow-key-in-url. It is then redacted wherever the server quotes it."
         )
     made = made_secret_name(name, urls)
     spec, credentials = _with_headers(server, made)

@@ -41,6 +41,9 @@ async def diff(session: Session, name: str, patience: Patience, output: str | No
         tell(f"{comparison.summary} To accept exactly this, run {accept}.")
     elif current:
         done(f"{name} lists the tools that were frozen for version {compared['version']}.")
+        if comparison.lost_gates:
+            accept = service.command("upgrade", "--version", comparison.next_version or "NEW")
+            tell(f"Their stricter hints count until you accept the new ones, with {accept}.")
     return current and not compared["drifted"]
 
 

@@ -10,6 +10,7 @@ from polychrome.catalog.gates import Gate
 from polychrome.catalog.messages import short
 from polychrome.cli.comparison import show_definition
 from polychrome.cli.output import done, show, styled, warn
+from polychrome.review import wording
 from polychrome.review.session import Session
 
 
@@ -44,6 +45,10 @@ async def trust(session: Session, name: str, tool_names: Sequence[str]) -> None:
         done(f"{tool.tool} is trusted while its digest is {short(tool.descriptor.digest)}.")
         if tool.gate in (Gate.NEEDS_APPROVAL, Gate.APPROVAL_TOOLS):
             warn(f"{tool.tool} still needs approval: {tool.why}.")
+        elif offer.hides(tool):
+            warn(f"{tool.tool} is still not offered: {wording.why(tool, offer)}.")
+        elif tool.open_world or not tool.read_only:
+            warn(f"{tool.tool} now runs unasked in a tainted conversation too.")
 
 
 async def revoke(session: Session, name: str, tool_names: Sequence[str]) -> None:

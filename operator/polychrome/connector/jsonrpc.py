@@ -10,7 +10,7 @@ from httpx2 import ServerSentEvent
 from httpx2._sse import _SSEParser
 from pydantic_core import from_json
 
-from polychrome.api.json_size import count_values
+from polychrome.api.json_size import count_values, widening
 from polychrome.api.model import Json
 from polychrome.catalog.limits import KIB, MAX_VALUES, MIB
 from polychrome.connector.meters import Meter
@@ -78,6 +78,7 @@ async def message_in(event: ServerSentEvent, meter: Meter) -> Json:
 async def parsed(data: bytes, meter: Meter) -> Json:
     structured = None
     if len(data) > _SURELY_SMALL_BYTES:
+        await meter.make_room_for(0, widening(data))
         values = count_values(data)
         if values > MAX_VALUES or len(data) > _MOST_STRUCTURED_BYTES:
             data, structured = _cut_out_structure(data, always=values > MAX_VALUES)

@@ -61,12 +61,12 @@ class Meter:
             )
             raise TooMuch(f"over the limit of {size_text}")
 
-    async def make_room_for(self, values: int) -> None:
-        """Before so many are parsed."""
+    async def make_room_for(self, values: int, size: int = 0) -> None:
+        """Before so many are parsed, which takes `size` bytes besides."""
         if values > MAX_VALUES:
             raise too_many_values()
         if self.hold:
-            await self.hold.grow(values * VALUE_BYTES)
+            await self.hold.grow(values * VALUE_BYTES + size)
 
     def restart(self) -> None:
         """What was read so far is no longer held."""

@@ -41,11 +41,19 @@ def differences(comparison: Comparison) -> list[Difference]:
     ]
     # Their definitions are as frozen, yet an upgrade would change what they may do.
     relaxed = [
-        Difference(name, "relaxed", _whole(definition(frozen[name]), "both"))
+        Difference(name, "relaxed", [_hints_row(comparison, name)])
         for name in comparison.lost_gates
         if name in frozen and all(name != each.name for each in changed)
     ]
     return changed + added + removed + relaxed
+
+
+def _hints_row(comparison: Comparison, name: str) -> Row:
+    sides = (
+        ", ".join(sorted(offer.hints_in_force(offer.by_own_name[name].frozen))) or "none"
+        for offer in (comparison.offer, comparison.as_upgraded)
+    )
+    return Row("cautious hints", list(stretches(*sides)))
 
 
 def _row(change: Json) -> Row:
@@ -65,8 +73,7 @@ def _whole(tool: Json, side: str) -> list[Row]:
     }
     texts["hints"] = hints(tool)
     return [
-        Row(key, [(text * (side != "after"), text * (side != "before"))])
-        for key, text in texts.items()
+        Row(key, [("", text) if side == "after" else (text, "")]) for key, text in texts.items()
     ]
 
 

@@ -71,7 +71,7 @@ class Admin:
                 lack = f"{visit.caller.identity} lacks the RBAC verb {tool.verb} on toolservices"
                 raise Declined("denied", f"{lack}. Act as an account that has it.")
             if tool.verb == "audit":
-                await self._pipeline.reserve(visit.caller, visit.transfer, _PAGE_BYTES)
+                await self._pipeline.answers.reserve(visit.caller, visit.transfer, _PAGE_BYTES)
             answer = await tool.run(asker, tool.takes.from_user(params.arguments or {}))
         except Declined as error:
             return _failure(error.code, str(error))

@@ -27,6 +27,7 @@ from polychrome.runtime.tasks import Background, Recent
 
 _TOKEN = re.compile(r"bearer +([!-~]{1,32768})", re.IGNORECASE)
 _LOOKUPS_AT_ONCE = 16
+_SCREENED_AT_ONCE = 8
 _KEYS_SECONDS = 60
 _UNVERIFIED_PER_SECOND = 10
 
@@ -42,7 +43,7 @@ class Authenticator:
         self._keys: Recent[dict[str, jwt.PyJWK]] = Recent(_KEYS_SECONDS, background)
         self._accepted: LRUCache[bytes, bool] = LRUCache(50_000)
         """The digests of tokens that were good when last seen. They wait behind no new one."""
-        self._screening = asyncio.Lock()
+        self._screening = asyncio.Semaphore(_SCREENED_AT_ONCE)
         self._unverified = Buckets(_UNVERIFIED_PER_SECOND, burst=10 * _UNVERIFIED_PER_SECOND)
         self._new_reviews = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
         self._renewals = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
@@ -78,7 +79,7 @@ class Authenticator:
         self, key: bytes, token: str, namespace: str, *, known: bool
     ) -> Caller | None:
         if not known:
-            # One new token for each turn of the event loop, which keeps those turns short.
+            # A few new tokens for each turn of the event loop, which keeps those turns short.
             async with self._screening:
                 await asyncio.sleep(0)
         if (id := delegation.id_in(token)) is not None:

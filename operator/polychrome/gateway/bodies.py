@@ -7,7 +7,7 @@ from http import HTTPStatus
 from starlette.types import Receive
 
 from polychrome.api.errors import ClusterError
-from polychrome.api.json_size import VALUE_BYTES, count_values
+from polychrome.api.json_size import VALUE_BYTES, count_values, widening
 from polychrome.calls.outcomes import Refusal
 from polychrome.catalog.limits import KIB, MIB
 from polychrome.gateway.visits import TurnedAway, Visit
@@ -83,7 +83,7 @@ class Bodies:
         body.clear()
         if (values := count_values(whole)) > MAX_VALUES:
             raise _too_large(f"{MAX_VALUES:,} JSON keys and values")
-        await _grow(hold, 2 * VALUE_BYTES * values)
+        await _grow(hold, 2 * VALUE_BYTES * values + widening(whole))
         hold.settle()
         return whole
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from http import HTTPStatus
 
@@ -16,12 +16,14 @@ from polychrome.calls.audit import stamp
 from polychrome.calls.outcomes import Refusal
 from polychrome.formats.server_json import behind_gateway, registry_names
 from polychrome.gateway.listing import cursor_after, name_in
+from polychrome.gateway.pacing import Turns
 from polychrome.gateway.visits import Browse, TurnedAway, Visit
 from polychrome.harness.pipeline import Pipeline
 from polychrome.harness.view import View
 
 _OFFICIAL = "io.modelcontextprotocol.registry/official"
 _MAX_LIMIT = 100
+_SECONDS_FOR_A_SERVICE = 3e-5
 
 
 class _Query(Model):
@@ -52,12 +54,15 @@ class _Query(Model):
 class Browsing:
     view: View
     pipeline: Pipeline
+    turns: Turns = field(default_factory=Turns)
 
     async def answer(self, visit: Visit, browse: Browse, base_url: str) -> Json:
         try:
             self.pipeline.rate.charge(visit.caller)
             query = _Query.from_user({name: value for name, value in browse.query.items() if value})
-            after, services = name_in(query.cursor), await self._usable(visit)
+            async with self.turns.turn(visit.caller.name) as pause:
+                after, services = name_in(query.cursor), await self._usable(visit)
+                pause(_SECONDS_FOR_A_SERVICE * len(self.view.of(visit.route.scope.namespace)))
         except InvalidInput as error:
             raise TurnedAway(HTTPStatus.BAD_REQUEST, str(error)) from None
         except Refusal as error:

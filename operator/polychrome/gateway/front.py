@@ -20,14 +20,12 @@ from polychrome.gateway.authenticator import Authenticator
 from polychrome.gateway.bodies import Bodies
 from polychrome.gateway.browsing import Browsing
 from polychrome.gateway.metrics import Metrics
+from polychrome.gateway.pacing import Tarpit
 from polychrome.gateway.reply import Reply
 from polychrome.gateway.shortcut import Shortcut
 from polychrome.gateway.visits import VISIT, Browse, TurnedAway, Visit, route_of
-from polychrome.harness.limits import Buckets
 from polychrome.runtime.probes import Probes
 from polychrome.runtime.transfer import TRANSFER, Transfer
-
-_FLOOD_PAUSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -46,8 +44,8 @@ class Front:
     metrics: Metrics
     namespaces: Sequence[str]
     public_url: str | None
-    pace: Buckets
-    """Even a refusal costs CPU. Who sends far more than is allowed waits for each, to slow down."""
+    tarpit: Tarpit
+    """Even a refusal costs CPU."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if probed := await self.probes.answer(scope["path"]):
@@ -56,16 +54,15 @@ class Front:
         headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in reversed(scope["headers"])}
         try:
             visit = scope[VISIT] = await self._admit(scope, headers)
-            if not self.pace.take(visit.caller.name):
-                await asyncio.sleep(_FLOOD_PAUSE_SECONDS)
+            await self.tarpit.delay(visit.caller.name)
             if visit.route.browse:
                 response = await self._browse(scope, visit, visit.route.browse)
                 return await response(scope, receive, send)
             return await self._serve(scope, visit, headers, receive, send)
         except TurnedAway as refusal:
             self.metrics.turned_away.labels(refusal.status.value).inc()
-            if VISIT not in scope and not self.pace.take(""):
-                await asyncio.sleep(_FLOOD_PAUSE_SECONDS)
+            if VISIT not in scope:
+                await self.tarpit.delay("")
             return await _told(refusal, rpc="/v0.1/" not in scope["path"])(scope, receive, send)
 
     async def _serve(

@@ -25,9 +25,9 @@ from polychrome.gateway.browsing import Browsing
 from polychrome.gateway.front import Front
 from polychrome.gateway.metrics import Metrics
 from polychrome.gateway.office import Office
+from polychrome.gateway.pacing import Tarpit
 from polychrome.gateway.shortcut import Shortcut
 from polychrome.gateway.tools import Tools
-from polychrome.harness.limits import Buckets
 from polychrome.harness.pipeline import Options, Pipeline
 from polychrome.harness.view import View
 from polychrome.kube.cluster import connect
@@ -109,7 +109,6 @@ async def run(settings: Settings) -> NoReturn:
             return manager.handle_request
 
         tools = Tools(view, pipeline)
-        pace = 3 * max(settings.options.rate_limit, defaults.RATE_LIMIT)
         front = Front(
             await over_http(tools.server, streaming=True),
             await over_http(tools.server),
@@ -127,7 +126,7 @@ async def run(settings: Settings) -> NoReturn:
             metrics,
             settings.namespaces,
             settings.public_url,
-            Buckets(pace, burst=3 * pace),
+            Tarpit(3 * max(settings.options.rate_limit, defaults.RATE_LIMIT)),
         )
         tls = _tls(settings.tls_files, background) if settings.tls_files else None
         await enter(

@@ -23,6 +23,7 @@ from polychrome.calls.searching import CALL_TOOL, SEARCH_TOOL
 from polychrome.catalog.offer import Offer, Tool
 from polychrome.connector.session import SESSION_HEADER
 from polychrome.gateway import listing
+from polychrome.gateway.pacing import Turns
 from polychrome.gateway.visits import Visit, visit_of
 from polychrome.harness.pipeline import Pipeline
 from polychrome.harness.trips import Progress
@@ -32,6 +33,8 @@ from polychrome.runtime.transfer import Transfer
 Context = ServerRequestContext[Any]
 
 _NEVER_CACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+# About twice the CPU that it takes, so that one caller's listings leave half for others.
+_SECONDS_FOR_A_LISTED_BYTE = 2e-7
 _OUR_META = (CONVERSATION_META, DRY_RUN_META, KEY_META)
 
 
@@ -39,6 +42,7 @@ class Tools:
     def __init__(self, view: View, pipeline: Pipeline) -> None:
         self._view = view
         self._pipeline = pipeline
+        self._turns = Turns()
         self._running: dict[object, asyncio.Timeout] = {}
         self.server: Server[Any] = Server(
             "polychrome",
@@ -60,14 +64,16 @@ class Tools:
             return {"tools": [SEARCH_TOOL, CALL_TOOL, CONTINUE_TOOL], **_NEVER_CACHED}
         try:
             self._pipeline.rate.charge(visit.caller)
-            usable = await self._pipeline.planner.tools(visit.caller, scope)
-            named = {scope.name_of(tool): tool for tool in usable}
-            names, size, more = listing.next_page(named, params.cursor if params else None)
+            async with self._turns.turn(visit.caller.name) as pause:
+                usable = await self._pipeline.planner.tools(visit.caller, scope)
+                named = {scope.name_of(tool): tool for tool in usable}
+                names, size, more = listing.next_page(named, params.cursor if params else None)
+                await self._pipeline.answers.reserve(visit.caller, visit.transfer, size)
+                pause(_SECONDS_FOR_A_LISTED_BYTE * size)
         except InvalidInput as error:
             raise MCPError(mcp.INVALID_PARAMS, str(error)) from None
         except (ClusterError, Refusal) as error:
             raise MCPError(mcp.INTERNAL_ERROR, str(error)) from None
-        await self._pipeline.reserve(visit.caller, visit.transfer, size)
         return listing.page(named, names, context.protocol_version, more=more) | _NEVER_CACHED
 
     async def _call(self, context: Context, params: mcp.CallToolRequestParams) -> Any:

@@ -5,6 +5,7 @@ The cache only says which requests to look at. Whatever decides a call is read a
 
 from collections.abc import Hashable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from polychrome.api.approval import Terms, ToolApproval
@@ -20,7 +21,7 @@ _STALE_SECONDS = 5
 
 
 class Cached(NamedTuple):
-    """A request without its arguments, which may be large."""
+    """A request. Its arguments may be large, so they are kept only if it was denied."""
 
     approval: ToolApproval
     terms_digest: str
@@ -32,6 +33,16 @@ class Cached(NamedTuple):
         """Neither used nor expired, so it may yet allow or deny a call."""
         approval = self.approval
         return not approval.status.used_by and datetime.now(UTC) < decisions.lapses_at(approval)
+
+    def may_deny(self, arguments_digest: str, effective_digest: str, schema: str) -> bool:
+        """Whether it is, or may just have become, a denial of a call with these arguments."""
+        denied = self.approval.spec.arguments
+        return self.arguments_digest == arguments_digest or bool(
+            denied and _effective_digest(denied, schema) == effective_digest
+        )
+
+
+_effective_digest = lru_cache(256)(decisions.arguments_digest)
 
 
 class ApprovalCache(Mirror[Cached]):
@@ -82,9 +93,10 @@ async def _convert(body: Json) -> Cached:
 
 
 def _cached(approval: ToolApproval) -> Cached:
-    spec = approval.spec
+    spec, decision = approval.spec, approval.status.decision
+    kept = spec.arguments if decision and decision.verdict == "Denied" else ""
     return Cached(
-        approval.replace(spec=spec.replace(arguments="", prompt=None)),
+        approval.replace(spec=spec.replace(arguments=kept, prompt=None)),
         decisions.terms_digest(spec),
         decisions.call_digest(spec, spec.arguments),
         decisions.arguments_digest(spec.arguments),

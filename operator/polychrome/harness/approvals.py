@@ -79,8 +79,11 @@ class Desk:
             live := self.cache.live_of_tool(namespace, call.caller.name, tool.service, tool.tool)
         ):
             return
-        digest = decisions.arguments_digest(call.encoded)
-        names = [each.approval.name for each in live if each.arguments_digest == digest]
+        schema = tool.descriptor.input_schema
+        digests = [decisions.arguments_digest(call.encoded, each) for each in ("{}", schema)]
+        names = [
+            each.approval.name for each in live if each.may_deny(digests[0], digests[1], schema)
+        ]
         for approval in await self.cache.read(namespace, names):
             now = datetime.now(UTC)
             if decisions.claimed_phase(approval, now) == Phase.DENIED:

@@ -55,6 +55,7 @@ class Journal:
         """`budget` is how many bytes of each caller's results are kept."""
         self._budget = budget
         self._notes = Background()
+        self._closed = False
         self.unsettled: int = 0
         self._ledger = ledger
         self._background = background
@@ -93,14 +94,16 @@ class Journal:
         if trip.recorded:
             self._notes.start(tell())
 
-    def note_delivery(self, write_id: str, *, whole: bool) -> None:
+    def note_delivery(self, write_id: str, whole: bool) -> None:
         async def tell() -> None:
             with suppress(LedgerError):  # Then it counts as missed.
                 await self._ledger.write(partial(writes.note_delivery, id=write_id, whole=whole))
 
-        self._notes.start(tell())
+        if not self._closed:
+            self._notes.start(tell())
 
     async def aclose(self) -> None:
+        self._closed = True
         await self._notes.wait(_NOTES_SECONDS)
         await self._notes.aclose()
 

@@ -14,8 +14,6 @@ from polychrome.calls.request import Caller
 from polychrome.calls.tiers import tier_of
 from polychrome.catalog.offer import Offer, Tool
 
-MAX_RUNNING = 256
-
 _BURST_SECONDS = 2
 _UNLIMITED = nullcontext(False)
 
@@ -55,21 +53,22 @@ class Rate(Buckets):
             )
 
 
-class Running:
-    """Counts each caller's calls of each service, which hold a connection and buffers."""
+class Tally:
+    """Counts what each key has under way, up to a limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int, refusal: str) -> None:
         self._counts: Counter[Hashable] = Counter()
+        self._limit = limit
+        self._refusal = refusal.format(limit)
 
-    def enter(self, key: Hashable) -> None:
-        if self._counts[key] >= MAX_RUNNING:
-            raise Refusal(
-                Outcome.RATE_LIMITED,
-                f"You may have {MAX_RUNNING} calls of one service under way. Let some end first.",
-            )
+    def check(self, key: Hashable) -> None:
+        if self._counts.get(key, 0) >= self._limit:
+            raise Refusal(Outcome.RATE_LIMITED, self._refusal)
+
+    def add(self, key: Hashable) -> None:
         self._counts[key] += 1
 
-    def leave(self, key: Hashable) -> None:
+    def remove(self, key: Hashable) -> None:
         self._counts[key] -= 1
         if not self._counts[key]:
             del self._counts[key]

@@ -20,22 +20,21 @@ from polychrome.calls import admission, pages, searching
 from polychrome.calls.audit import AuditEvent
 from polychrome.calls.endings import Answered, Ending, Lost, Rejected, Undelivered, result_of
 from polychrome.calls.outcomes import Outcome, Refusal, Result, cause_for_agents, unavailable
-from polychrome.calls.request import Call, Caller
+from polychrome.calls.request import Call
 from polychrome.calls.tiers import MAX_ANSWER_BYTES, tier_of
-from polychrome.catalog.limits import MIB
 from polychrome.catalog.offer import Tool
 from polychrome.connector.calling import Order, call_tool
 from polychrome.connector.keyring import Keyring
-from polychrome.connector.meters import Meter, answer_budget
+from polychrome.connector.meters import Meter
+from polychrome.harness.answers import Answers
 from polychrome.harness.approvals import Denied, Desk
 from polychrome.harness.journal import Journal
-from polychrome.harness.limits import Buckets, Rate, Running, Slots
+from polychrome.harness.limits import Buckets, Rate, Slots, Tally
 from polychrome.harness.planning import Plan, Planner
 from polychrome.harness.trips import Progress, Trip
 from polychrome.harness.view import View
 from polychrome.ledger import pages as stored_pages
 from polychrome.ledger.store import Ledger, Retention
-from polychrome.runtime.memory import Hold
 from polychrome.runtime.tasks import Background
 from polychrome.runtime.tracing import is_traced
 from polychrome.runtime.transfer import Transfer
@@ -46,7 +45,7 @@ log = logging.getLogger(__name__)
 Middleware: TypeAlias = Callable[[Call, Result], Awaitable[Result]]
 
 _ATTEMPTS = 4
-_ANSWER_BYTES = 64 * MIB
+_MAX_RUNNING = 256
 _tracer = trace.get_tracer("polychrome")
 _trace_context = TraceContextTextMapPropagator()
 
@@ -72,15 +71,17 @@ class Pipeline:
         self._ledger = ledger
         self._options = options
         self._view = view
-        self._memory = answer_budget(_ANSWER_BYTES)
-        self._running = Running()
+        self.answers = Answers()
+        self._running = Tally(
+            _MAX_RUNNING, "You may have {} calls of one service under way. Let some end first."
+        )
         self._background = Background()
         self._trips = Background()
         self.rate = Rate(options.rate_limit)
         self._slots = Slots()
         self._strangers = Buckets(per_second=1 / 60, burst=20)
-        self._closing = self._closed = False
-        self.planner = Planner(view, keyring, ledger, self._memory, self._background)
+        self._closing = False
+        self.planner = Planner(view, keyring, ledger, self.answers.memory, self._background)
         self.journal = Journal(ledger, options.retention.stored_bytes, self._background, observe)
         lifetime = timedelta(seconds=options.approval_lifetime)
         self.desk = Desk(view.cluster, view.namespaces, lifetime, self._background)
@@ -91,7 +92,7 @@ class Pipeline:
     ) -> Result:
         """With no `transfer`, the result has reached its caller once this returns."""
         # In a task of its own, a call is audited, and a write seen through, if its caller leaves.
-        trip = Trip(call, on_progress, self._memory.hold(call.caller.name))
+        trip = Trip(call, on_progress, self.answers.memory.hold(call.caller.name))
         task = trip.task = self._trips.start(self._travel(trip))
         if transfer:
             transfer.work = task
@@ -104,30 +105,9 @@ class Pipeline:
             self.journal.hung_up(trip)
             task.add_done_callback(lambda _: trip.hold.release())
             raise
-        ended = partial(self._note_delivery, trip.hold, trip.answering)
-        if transfer and (trip.answering or trip.hold.counted):
-            trip.hold.settle(evict=transfer.abort)
-            transfer.watch(ended)
-        else:
-            ended(True)
+        on_end = partial(self.journal.note_delivery, trip.answering) if trip.answering else None
+        self.answers.hand_over(call.caller.name, trip.hold, transfer, on_end)
         return result
-
-    async def reserve(self, caller: Caller, transfer: Transfer, size: int) -> None:
-        """Wait for the memory of an answer that is no call's, and hold it until that is sent."""
-        hold = self._memory.hold(caller.name)
-        try:
-            await hold.grow(size)
-        except BaseException:
-            hold.release()
-            raise
-        if hold.counted:
-            hold.settle(evict=transfer.abort)
-            transfer.watch(lambda _: hold.release())
-
-    def _note_delivery(self, hold: Hold, write_id: str | None, whole: bool) -> None:
-        hold.release()
-        if write_id and not self._closed:
-            self.journal.note_delivery(write_id, whole=whole)
 
     def stop_waiting(self) -> None:
         """Calls that wait for approval answer now. Their requests stay open."""
@@ -139,7 +119,6 @@ class Pipeline:
         self.stop_waiting()
         await self._trips.wait(drain)
         await self._trips.aclose()
-        self._closed = True
         await self.journal.aclose()
         await self._background.aclose()
         await self.planner.aclose()
@@ -191,6 +170,7 @@ class Pipeline:
 
     async def _govern(self, trip: Trip) -> Result:
         self.rate.charge(trip.call.caller)
+        self.answers.check(trip.call.caller)
         admission.check_conversation(trip.call)
         call = trip.call = searching.unwrapped(trip.call)
         if call.name == searching.SEARCH_TOOL["name"]:
@@ -208,11 +188,12 @@ class Pipeline:
             await self.planner.authorize(trip, offer, tool)
             if answer := await self.journal.recognise(trip, tool):
                 return answer
-        self._running.enter(pair)
+        self._running.check(pair)
+        self._running.add(pair)
         try:
             return await self._attempts(trip, tool)
         finally:
-            self._running.leave(pair)
+            self._running.remove(pair)
 
     async def _attempts(self, trip: Trip, tool: Tool) -> Result:
         cause, left_before = "it kept changing.", False

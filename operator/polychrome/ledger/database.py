@@ -80,7 +80,7 @@ class Database:
         try:
             return self._transact(works, writing=writing)
         except LedgerFull:
-            self._transact([results.shed], writing=True)
+            self._transact([results.make_room], writing=True)
         self._driver.full = True
         try:
             return self._transact(works, writing=writing)

@@ -45,6 +45,13 @@ def shed(db: Driver) -> bool:
     return False
 
 
+def make_room(db: Driver) -> None:
+    """For a ledger that is full. A large result may also stand in its write's own row."""
+    if not shed(db):
+        large = "SELECT id FROM writes WHERE length(result) > ? LIMIT 16"
+        db.run(f"UPDATE writes SET result = '' WHERE id IN ({large})", SMALL_BYTES)
+
+
 def drop(db: Driver, ids: Sequence[str]) -> None:
     for first in range(0, len(ids), _TO_A_STATEMENT):
         some = ids[first : first + _TO_A_STATEMENT]

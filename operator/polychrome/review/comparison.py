@@ -101,6 +101,8 @@ class Comparison:
         drift, frozen = self.drift, self.offer.service.status.observed_version
         if self.offer.frozen is None:
             return "There is no frozen catalog to compare with, so every tool is shown as new."
+        if self.lost_gates and not drift:
+            return f"The tools are as frozen for version {frozen}, but their hints were relaxed."
         return f"{tally(drift).capitalize() if drift else 'No change'} since version {frozen}."
 
     @cached_property
@@ -129,6 +131,14 @@ class Comparison:
             elif GATING & earlier.get(tool.tool, frozenset()) and not tool.gate:
                 lost[tool.tool] = Gate.HINTS_RELAXED.value
         return {name: gate for name, gate in lost.items() if gate}
+
+    @property
+    def next_version(self) -> str | None:
+        """The version for an upgrade, where only one makes sense."""
+        service = self.offer.service
+        pending = service.spec.version != service.status.observed_version
+        only_pins = self.offer.relaxed and self.offer.live is None
+        return service.spec.version if pending or only_pins else None
 
     @property
     def warnings(self) -> list[str]:

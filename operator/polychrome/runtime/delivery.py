@@ -3,14 +3,19 @@
 import array
 import asyncio
 import fcntl
+import os
+import socket
 import termios
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from errno import ECONNRESET
 
 _FIRST_LOOK_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.1
 _LINGER_SECONDS = 1.0
+# TLS's closing alert, and the FIN, which a client that has left does not acknowledge.
+_GOODBYE_BYTES = 32
 STALLED_SECONDS = 30.0
 RESET_SECONDS = 10.0
 """For this long after a response arrived, a reset is taken to mean that it was not read."""
@@ -26,11 +31,22 @@ class Deliveries:
         self._unsent = self._moved_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._close_after = False
+        self._aborted = False
+        self._duplicate: socket.socket | None = None
+        """Under TLS the socket is closed before we are told. This still answers then."""
 
     def add(self, ended: Callable[[bool], None]) -> None:
         self._under_way.append(ended)
         self._moved_at = time.monotonic()
         self.look()
+        if self._under_way and not self._duplicate:
+            with suppress(OSError, AttributeError):
+                fileno = self._transport.get_extra_info("socket").fileno()
+                self._duplicate = socket.socket(fileno=os.dup(fileno))
+
+    def abort(self) -> None:
+        self._aborted = True
+        self._transport.abort()
 
     def close_afterwards(self) -> None:
         self._close_after = True
@@ -40,13 +56,16 @@ class Deliveries:
             return
         if self._timer:
             self._timer.cancel()
-        unsent, now = self._unacknowledged(), time.monotonic()
+        link = self._duplicate or self._transport.get_extra_info("socket")
+        if link is None or link.fileno() < 0:  # It is about to be reported lost.
+            return
+        unsent, now = self._transport.get_write_buffer_size() + _in_kernel(link), time.monotonic()
         if unsent != self._unsent or not unsent:
             self._unsent, self._moved_at = unsent, now
         if not unsent:
             self._arrive()
         elif now - self._moved_at > STALLED_SECONDS:
-            self._transport.abort()
+            self.abort()
         else:
             longer = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             self._timer = asyncio.get_running_loop().call_later(pause, self.look, longer)
@@ -57,7 +76,14 @@ class Deliveries:
             self.look()
         self._arrived.clear()
 
-    def note_closed(self, *, reset: bool) -> None:
+    def note_closed(self, error: Exception | None) -> None:
+        reset = isinstance(error, ConnectionResetError)
+        if self._duplicate:
+            reset |= self._duplicate.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == ECONNRESET
+            if not (reset or self._aborted) and _in_kernel(self._duplicate) <= _GOODBYE_BYTES:
+                self._close_after = False
+                self._arrive()
+        self._close_duplicate()
         # Closing a socket that holds unread data resets its connection.
         unread = (
             self._arrived if reset and time.monotonic() - self._moved_at < RESET_SECONDS else []
@@ -68,6 +94,7 @@ class Deliveries:
 
     def _arrive(self) -> None:
         self._arrived, self._under_way = self._under_way, []
+        self._close_duplicate()
         for ended in self._arrived:
             ended(True)
         if self._close_after:
@@ -77,9 +104,15 @@ class Deliveries:
             later = asyncio.get_running_loop().call_later
             later(_LINGER_SECONDS, self._transport.close)
 
-    def _unacknowledged(self) -> int:
-        in_kernel = array.array("i", [0])
-        with suppress(OSError):  # Only Linux tells.
-            fileno = self._transport.get_extra_info("socket").fileno()
-            fcntl.ioctl(fileno, termios.TIOCOUTQ, in_kernel)
-        return self._transport.get_write_buffer_size() + in_kernel[0]
+    def _close_duplicate(self) -> None:
+        if self._duplicate:
+            self._duplicate.close()
+            self._duplicate = None
+
+
+def _in_kernel(link: socket.socket) -> int:
+    """How many bytes the other end has not acknowledged."""
+    count = array.array("i", [0])
+    with suppress(OSError):  # Only Linux tells.
+        fcntl.ioctl(link.fileno(), termios.TIOCOUTQ, count)
+    return count[0]

@@ -132,7 +132,7 @@ class MemoryBudget:
     def _leaders(self) -> tuple[set[Hold], Hold | None]:
         """Each owner's largest moving hold, and the largest of those.
 
-        There is none while what does not move fills the share, or the total, by itself.
+        There is none while what does not move takes a quarter of the share, or the total.
         """
         now, moving = time.monotonic(), defaultdict(list)
         for hold in self._counted:
@@ -141,7 +141,7 @@ class MemoryBudget:
         leaders, stuck = [], self._used
         for owner, holds in moving.items():
             size = sum(hold.size for hold in holds)
-            if self._by_owner[owner] - size <= self._share:
+            if self._by_owner[owner] - size <= self._share // 4:
                 leaders.append(max(holds, key=_size))
                 stuck -= size
         return set(leaders), max(leaders, key=_size) if leaders and stuck <= self._total else None

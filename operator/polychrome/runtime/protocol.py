@@ -8,6 +8,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from polychrome.runtime.connections import Connections
@@ -54,7 +55,7 @@ class HTTPConnection(HttpToolsProtocol):
         super().connection_lost(exc)
         self._unset_keepalive_if_required()
         self._all.remove(self)
-        self.deliveries.note_closed(reset=exc is not None)
+        self.deliveries.note_closed(exc)
         while self._transfers:
             self._transfers.popleft().fail()
 
@@ -67,12 +68,32 @@ class HTTPConnection(HttpToolsProtocol):
         if self._due == math.inf:
             self._due = time.monotonic() + HEAD_SECONDS
         self._head_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
         # The parser gathers a header, a trailer or a chunk's extension however long it is.
         if self._head_bytes > MAX_HEAD_BYTES:
             self._refuse(*_HEAD_TOO_LARGE)
         elif self._is_buffering():
             self._all.charge(self, len(data) + _BYTES_FOR_A_HEADER * len(self.headers or ()))
+
+    def _parse(self, data: bytes) -> None:
+        while data:
+            try:
+                self.parser.feed_data(data)
+                break
+            except httptools.HttpParserError:
+                self._refuse(*self._refusal)
+                break
+            except httptools.HttpParserUpgrade as upgrade:
+                # Java's client offers HTTP/2 this way, and the parser would skip the body.
+                data = self._head_without_upgrade() + data[upgrade.args[0] :]
+                self.parser = httptools.HttpRequestParser(self)
+
+    def _head_without_upgrade(self) -> bytes:
+        version = self.parser.get_http_version().encode()
+        first = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, version)
+        kept = (b"%b: %b" % pair for pair in self.headers if pair[0] != b"upgrade")
+        return b"\r\n".join([first, *kept, b"", b""])
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -93,6 +114,10 @@ class HTTPConnection(HttpToolsProtocol):
                 HTTPStatus.TOO_MANY_REQUESTS,
                 f"A connection may have {MAX_PIPELINED} requests unanswered.",
             )
+        if self.parser.get_method() == b"CONNECT":
+            self._stop(HTTPStatus.METHOD_NOT_ALLOWED, "This is no proxy.")
+        if self.parser.should_upgrade():
+            return
         super().on_headers_complete()
         self._transfers.append(_Transfer(self, self._all, self.cycle))
         cast(dict[str, Any], self.scope)[TRANSFER] = self._transfers[-1]
@@ -104,6 +129,8 @@ class HTTPConnection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._in_body, self._head_bytes, self._due = False, 0, math.inf
         super().on_message_complete()
 
@@ -113,9 +140,6 @@ class HTTPConnection(HttpToolsProtocol):
         if not self._transfers:
             self._all.refund(self)
         super().on_response_complete()
-
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(*self._refusal)
 
     def shutdown(self) -> None:
         self.deliveries.look()
@@ -127,7 +151,7 @@ class HTTPConnection(HttpToolsProtocol):
 
     def abort(self) -> None:
         if self.transport:
-            self.transport.abort()
+            self.deliveries.abort()
         elif self.opening:
             self.opening.cancel()
 

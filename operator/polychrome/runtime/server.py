@@ -20,6 +20,8 @@ from polychrome.runtime.tasks import Background, has_failed
 _IDLE_SECONDS = 650
 _BACKLOG = 4096
 _ACCEPTS_AT_ONCE = 64
+_HANDSHAKES_AT_ONCE = 4
+_HANDSHAKE_PAUSE_SECONDS = 0.01
 _CONNECTION_BYTES = 8 * 1024
 _TLS_BYTES = 56 * 1024
 
@@ -94,8 +96,10 @@ async def _accept(
         while await waiting.wait():
             waiting.clear()
             try:
-                for _ in range(_ACCEPTS_AT_ONCE):
+                for _ in range(_HANDSHAKES_AT_ONCE if tls else _ACCEPTS_AT_ONCE):
                     take(at.accept()[0])
+                if tls:  # Each costs milliseconds, and those who are connected come first.
+                    await asyncio.sleep(_HANDSHAKE_PAUSE_SECONDS)
             except (BlockingIOError, ConnectionError):
                 pass
             except OSError:  # Out of files or memory, until something ends.

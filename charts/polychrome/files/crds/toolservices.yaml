@@ -346,8 +346,8 @@ spec:
                     trustedDigest:
                       pattern: ^sha256:[0-9a-f]{64}$
                       type: string
-                      description: Lifts the gates `Classifier` and `Unannotated` while the frozen tool
-                        has this digest. `polychrome trust` sets it.
+                      description: Lifts the gates `Classifier`, `Unannotated`, `HintsRelaxed` and `UntrustedContent`
+                        while the frozen tool has this digest. `polychrome trust` sets it.
                     requiredCapabilities:
                       description: For each, a caller needs the RBAC verb `use:CAPABILITY` on this service.
                       items:

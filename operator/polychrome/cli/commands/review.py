@@ -84,7 +84,8 @@ def upgrade(
 def trust(where: Where, name: str, tools: tuple[str, ...], revoke: bool) -> None:
     """Let tools run without approval for as long as they stay as they are.
 
-    This lifts the gates `Classifier` and `Unannotated`, and no other.
+    This lifts the gates `Classifier`, `Unannotated` and `HintsRelaxed`. A trusted tool also runs
+    in a tainted conversation, where `UntrustedContent` would gate it.
     """
     from polychrome.cli import session, trusting
 

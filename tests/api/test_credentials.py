@@ -1,0 +1,34 @@
+import pytest
+
+from polychrome.api.credentials import suspected_keys
+
+UUID = "0b9f6c1e-52c7-4d0a-9f3e-7a1b2c3d4e5f"
+
+
+@pytest.mark.parametrize(
+    ("tail", "key"),
+    [
+        (f"/s/{UUID}/mcp", UUID),
+        ("/mcp/a1b2c3d4e5f6", "a1b2c3d4e5f6"),
+        ("/mcp/my-secret-key-of-2030", "my-secret-key-of-2030"),
+        ("/mcp?apiKey=abc", "abc"),
+        ("/mcp?projectToken=abcdefgh", "abcdefgh"),
+        (f"/mcp?a=1&k={UUID}", UUID),
+        ("/mcp#token=abc", "abc"),
+    ],
+)
+def test_a_key_in_a_url_is_found(tail, key):
+    assert list(suspected_keys(f"https://example.com{tail}").values()) == [key]
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "/team-platform-observability-2030-prod/mcp",
+        f"/projects/{UUID}/mcp",
+        f"/mcp?project_ref={UUID}&workspaceId={UUID}",
+        "/mcp?max_tokens=4000&auth=oauth&keyspace=orders&projectKey=PLAT",
+    ],
+)
+def test_names_and_settings_are_no_keys(tail):
+    assert suspected_keys(f"https://a1b2c3d4e5f6.example.com{tail}") == {}
