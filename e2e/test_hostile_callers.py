@@ -162,7 +162,7 @@ async def test_a_refusal_names_its_limit(capped):
 async def test_connections_past_the_limit_cost_only_those_with_no_caller(world, capped, bystander):
     async with AsyncExitStack() as stack:
         readers = []
-        for _ in range(9000):
+        for _ in range(7000):
             reader, writer = await stack.enter_async_context(capped.connection())
             writer.write(b"GET / HTTP/1.1\r\na: " + b"b" * 60_000)
             readers.append(reader)

@@ -40,7 +40,7 @@ from polychrome.runtime.tracing import exporting, is_traced
 
 log = logging.getLogger(__name__)
 
-MAX_CONNECTIONS = 8192
+MAX_CONNECTIONS = 6000
 
 _CERTIFICATE_SECONDS = 60
 

@@ -50,6 +50,7 @@ class HTTPConnection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.deliveries = Deliveries(transport)
+        self._all.refund(self)  # For its handshake.
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

@@ -22,8 +22,7 @@ _BACKLOG = 4096
 _ACCEPTS_AT_ONCE = 64
 _HANDSHAKES_AT_ONCE = 4
 _HANDSHAKE_PAUSE_SECONDS = 0.01
-_CONNECTION_BYTES = 8 * 1024
-_TLS_BYTES = 56 * 1024
+_HANDSHAKE_BYTES = 64 * 1024
 
 
 @asynccontextmanager
@@ -88,7 +87,7 @@ async def _accept(
         opening = loop.connect_accepted_socket(lambda: connection, client, ssl=tls)
         connection.opening = background.start(opening)
         connection.opening.add_done_callback(forget_if_failed)
-        connections.add(connection, _CONNECTION_BYTES + _TLS_BYTES * bool(tls))
+        connections.add(connection, _HANDSHAKE_BYTES if tls else 0)
 
     at.setblocking(False)
     loop.add_reader(at, waiting.set)
