@@ -138,7 +138,7 @@ async def test_a_slow_call_becomes_a_stream_with_pings(world, monkeypatch, taken
     released = server.hold_calls()
     async with gateway.post(json=request("2025-11-25", {})[0]) as response:
         for _ in range(2):
-            assert await response.content.readuntil(b"\r\n\r\n") == b": ping\r\n\r\n"
+            assert await response.content.readuntil(b"\r\n\r\n") == b"\n"
         released.set()
         reply = json.loads((await response.text()).rpartition("data: ")[2])
     assert (reply["id"], reply["result"]["isError"], len(taken)) == (1, False, 1)

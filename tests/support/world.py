@@ -201,6 +201,7 @@ class Gateway(Door):
             max_request_bytes=options.pop("max_request_bytes", 2**22),
             search_model=options.pop("search_model", None),
             public_url=options.pop("public_url", None),
+            allow_origin=options.pop("allow_origin", ()),
             webhook_url=options.pop("webhook_url", None),
             options=Options(**options),
             drain_timeout=1,

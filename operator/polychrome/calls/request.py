@@ -94,6 +94,8 @@ class Call:
     conversation: str | None = None
     dry_run: bool = False
     idempotency_key: str | None = field(default=None, repr=False)
+    approval_wait: float | None = None
+    """Seconds, in place of the gateway's own setting."""
     arguments: dict[str, Any] = field(init=False, repr=False, compare=False)
     """A copy of what was given, so that what is approved is what is sent."""
     encoded: str = field(init=False, repr=False, compare=False)

@@ -11,10 +11,13 @@ from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp_types import INTERNAL_ERROR, INVALID_REQUEST
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic_core import from_json
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from polychrome.api.text import excerpt
+from polychrome.connector.jsonrpc import EVENT_STREAM, JSON
 from polychrome.connector.session import SESSION_HEADER
 from polychrome.gateway.authenticator import Authenticator
 from polychrome.gateway.bodies import Bodies
@@ -25,7 +28,9 @@ from polychrome.gateway.reply import Reply
 from polychrome.gateway.shortcut import Shortcut
 from polychrome.gateway.visits import VISIT, Browse, TurnedAway, Visit, route_of
 from polychrome.runtime.probes import Probes
-from polychrome.runtime.transfer import TRANSFER, Transfer
+from polychrome.runtime.transfer import TRANSFER
+
+_ACCEPTS_BOTH = f"{JSON}, {EVENT_STREAM}".encode()
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Front:
     metrics: Metrics
     namespaces: Sequence[str]
     public_url: str | None
+    origins: frozenset[str]
     tarpit: Tarpit
     """Even a refusal costs CPU."""
 
@@ -100,12 +106,17 @@ class Front:
         admin = scope[VISIT].route.admin
         app = self.admin if admin else self.tools
         modern = headers.get(MCP_PROTOCOL_VERSION_HEADER) in MODERN_PROTOCOL_VERSIONS
-        send = _ending_in_one_piece(send, scope[TRANSFER])
-        match _method_and_id(body):
-            case "initialize", _ if not modern:
+        takes_events = EVENT_STREAM in headers.get("accept", "") or "*/*" in headers.get(
+            "accept", ""
+        )
+        # The SDK wants both, though every answer can be JSON.
+        others = [pair for pair in scope["headers"] if pair[0] != b"accept"]
+        scope = {**scope, "headers": [*others, (b"accept", _ACCEPTS_BOTH)]}
+        match _outline(body):
+            case "initialize", _, _ if not modern:
                 await app(scope, replay, _with_session_id(send))
-            case "tools/call", int() | str() as id:
-                reply = Reply(send, id)
+            case "tools/call", int() | str() as id, wants_progress:
+                reply = Reply(send, id, may_stream=takes_events and wants_progress)
                 try:
                     await (app if admin else self.calls)(scope, replay, reply.relay)
                 except asyncio.CancelledError:
@@ -116,8 +127,12 @@ class Front:
 
     async def _admit(self, scope: Scope, headers: Mapping[str, str]) -> Visit:
         route = route_of(scope["path"], scope["query_string"])
-        if "origin" in headers:
-            raise TurnedAway(HTTPStatus.FORBIDDEN, "The gateway takes no requests from web pages.")
+        if "origin" in headers and self.origins.isdisjoint((headers["origin"], "*")):
+            raise TurnedAway(
+                HTTPStatus.FORBIDDEN,
+                "The gateway takes requests from web pages only if --allow-origin names their"
+                f" origin, which here is {excerpt(headers['origin'])}.",
+            )
         caller = await self.authenticator.caller(
             headers.get("authorization", ""), route.scope.namespace
         )
@@ -137,26 +152,15 @@ class Front:
         return JSONResponse(answer, headers={"Cache-Control": "no-store"})
 
 
-def _method_and_id(body: bytes) -> tuple[object, object]:
+def _outline(body: bytes) -> tuple[object, object, bool]:
+    """A request's method and id, and whether it asks for progress."""
     with suppress(ValueError):
-        if isinstance(message := from_json(body), dict):
-            return message.get("method"), message.get("id")
-    return None, None
-
-
-def _ending_in_one_piece(send: Send, transfer: Transfer) -> Send:
-    """A client may close at the last event. With the stream's end unread, that would be a reset."""
-    kept = bytearray()
-
-    async def sending(message: Message) -> None:
-        if transfer.watched and message["type"] == "http.response.body":
-            kept.extend(message.get("body", b""))
-            if message.get("more_body"):
-                return
-            message = {**message, "body": bytes(kept)}
-        await send(message)
-
-    return sending
+        match from_json(body):
+            case {"params": {"_meta": {"progressToken": int() | str()}}} as message:
+                return message.get("method"), message.get("id"), True
+            case dict(message):
+                return message.get("method"), message.get("id"), False
+    return None, None, False
 
 
 def _with_session_id(send: Send) -> Send:
@@ -169,6 +173,19 @@ def _with_session_id(send: Send) -> Send:
         await send(message)
 
     return adding
+
+
+def with_cors(front: Front) -> ASGIApp:
+    """A page proves who it is by its token alone, so no cookie is allowed."""
+    if not front.origins:
+        return front
+    return CORSMiddleware(
+        front,
+        allow_origins=sorted(front.origins),
+        allow_methods=["GET", "POST", "DELETE"],
+        allow_headers=["*"],
+        expose_headers=[SESSION_HEADER, "WWW-Authenticate", "Retry-After"],
+    )
 
 
 def _told(refusal: TurnedAway, *, rpc: bool) -> JSONResponse:

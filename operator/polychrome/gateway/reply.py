@@ -1,8 +1,10 @@
 """The HTTP response to one JSON-RPC request."""
 
 import asyncio
+from typing import Any
 
 import anyio
+import msgspec
 from mcp_types import INTERNAL_ERROR
 from pydantic_core import to_json
 from starlette.types import Message, Send
@@ -11,46 +13,45 @@ from polychrome.api.model import Json
 from polychrome.connector.jsonrpc import EVENT_STREAM, JSON
 
 _EVENT = b"event: message\r\ndata: %b\r\n\r\n"
-_STREAM_HEADERS = [
-    (b"content-type", EVENT_STREAM.encode()),
-    (b"cache-control", b"no-cache, no-transform"),
-    (b"x-accel-buffering", b"no"),
-]
+_UNBUFFERED = [(b"cache-control", b"no-cache, no-transform"), (b"x-accel-buffering", b"no")]
 _STOPPED = {
     "error": {"code": INTERNAL_ERROR, "message": "The gateway stopped. The call may have run."}
 }
 
 
-class Reply:
-    """JSON, unless something comes before the answer. Then it is an event stream."""
+class _Envelope(msgspec.Struct):
+    method: Any = None
 
-    def __init__(self, send: Send, id: int | str) -> None:
+
+class Reply:
+    """JSON, unless progress may come first: clients limit the size of a stream's event.
+
+    The answer and the response's end go out together. A client that closed between the two would
+    reset the connection, which counts as a missed answer.
+    """
+
+    def __init__(self, send: Send, id: int | str, *, may_stream: bool) -> None:
         self._send = send
         self._id = id
-        self._streaming = False
+        self._may_stream = may_stream
+        self._begun = False
         self._ended = False
+        self._passing_on = False
         self._pinging: asyncio.Task[None] | None = None
 
     def ping(self) -> None:
-        """So that no proxy takes it for dead."""
+        """So that no proxy takes it for dead. JSON may begin with white space."""
         if self._pinging is None or self._pinging.done():
-            self._pinging = asyncio.create_task(self._stream(b": ping\r\n\r\n"))
+            ping = b": ping\r\n\r\n" if self._may_stream else b"\n"
+            self._pinging = asyncio.create_task(self._before_the_answer(ping))
 
     async def notify(self, method: str, params: Json) -> None:
-        await self._stream(_EVENT % to_json({"jsonrpc": "2.0", "method": method, "params": params}))
+        await self._notify(to_json({"jsonrpc": "2.0", "method": method, "params": params}))
 
     async def end(self, outcome: Json) -> None:
         """`outcome` has a `result` or an `error`. Only the first counts."""
-        if self._ended:
-            return
-        body = to_json({"jsonrpc": "2.0", "id": self._id, **outcome})
-        self._ended = True
-        if self._streaming:
-            body = _EVENT % body
-        else:
-            length = b"content-length", b"%d" % len(body)
-            await self._begin([(b"content-type", JSON.encode()), length])
-        await self._send({"type": "http.response.body", "body": body})
+        if not self._ended:
+            await self._end(to_json({"jsonrpc": "2.0", "id": self._id, **outcome}))
 
     async def cut_short(self) -> None:
         """Left unanswered it would be an HTTP 500, on which a proxy might send the call again."""
@@ -58,17 +59,39 @@ class Reply:
             await self.end(_STOPPED)
 
     async def relay(self, message: Message) -> None:
-        """A part of the response as the SDK writes it."""
-        self._streaming = True
-        self._ended = message["type"] == "http.response.body" and not message.get("more_body")
-        await self._send(message)
+        """A part of the response as the SDK writes it, which in a stream is one event."""
+        if message["type"] == "http.response.start":
+            kind = dict(message["headers"]).get(b"content-type", b"")
+            self._passing_on = self._ended = not kind.startswith(EVENT_STREAM.encode())
+        if self._passing_on:
+            return await self._send(message)
+        event: bytes = message.get("body", b"")
+        if event.startswith(b":"):
+            self.ping()
+        elif data := event.partition(b"data: ")[2].rstrip():
+            is_answer = msgspec.json.decode(data, type=_Envelope).method is None
+            await (self._end if is_answer else self._notify)(data)
+        return None
 
-    async def _stream(self, body: bytes) -> None:
-        if not (self._streaming or self._ended):
-            self._streaming = True
-            await self._begin(_STREAM_HEADERS)
+    async def _notify(self, data: bytes) -> None:
+        if self._may_stream:
+            await self._before_the_answer(_EVENT % data)
+
+    async def _end(self, body: bytes) -> None:
+        self._ended = True
+        if not self._begun:
+            await self._begin(JSON, [(b"content-length", b"%d" % len(body))])
+        elif self._may_stream:
+            body = _EVENT % body
+        await self._send({"type": "http.response.body", "body": body})
+
+    async def _before_the_answer(self, body: bytes) -> None:
+        if not (self._begun or self._ended):
+            self._begun = True
+            await self._begin(EVENT_STREAM if self._may_stream else JSON, _UNBUFFERED)
         if not self._ended:
             await self._send({"type": "http.response.body", "body": body, "more_body": True})
 
-    async def _begin(self, headers: list[tuple[bytes, bytes]]) -> None:
+    async def _begin(self, kind: str, headers: list[tuple[bytes, bytes]]) -> None:
+        headers = [(b"content-type", kind.encode()), *headers]
         await self._send({"type": "http.response.start", "status": 200, "headers": headers})

@@ -22,7 +22,7 @@ from polychrome.gateway.admin import Admin
 from polychrome.gateway.authenticator import Authenticator
 from polychrome.gateway.bodies import Bodies
 from polychrome.gateway.browsing import Browsing
-from polychrome.gateway.front import Front
+from polychrome.gateway.front import Front, with_cors
 from polychrome.gateway.metrics import Metrics
 from polychrome.gateway.office import Office
 from polychrome.gateway.pacing import Tarpit
@@ -57,6 +57,7 @@ class Settings:
     drain_timeout: float = defaults.DRAIN_TIMEOUT.total_seconds()
     tls_files: tuple[str, str] | None = None
     public_url: str | None = None
+    allow_origin: tuple[str, ...] = ()
     search_model: str | None = None
     webhook_url: str | None = field(default=None, repr=False)
 
@@ -126,12 +127,13 @@ async def run(settings: Settings) -> NoReturn:
             metrics,
             settings.namespaces,
             settings.public_url,
+            frozenset(settings.allow_origin),
             Tarpit(3 * max(settings.options.rate_limit, defaults.RATE_LIMIT)),
         )
         tls = _tls(settings.tls_files, background) if settings.tls_files else None
         await enter(
             listening(
-                front,
+                with_cors(front),
                 port,
                 tls=tls,
                 drain=int(settings.drain_timeout),

@@ -100,7 +100,7 @@ class Shortcut:
         return plain if plain and not self._tools.mirroring(plain.call) else None
 
     async def answer(self, plain: Plain, receive: Receive, send: Send) -> None:
-        reply = Reply(send, plain.id)
+        reply = Reply(send, plain.id, may_stream=plain.progress_token is not None)
         answering = asyncio.create_task(self._answer(plain, reply))
         self._waiting.add(reply)
         try:

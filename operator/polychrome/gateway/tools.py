@@ -14,7 +14,16 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from polychrome.api.errors import ClusterError, InvalidInput
 from polychrome.api.model import Json
-from polychrome.api.names import CONVERSATION_META, DRY_RUN_META, GROUP, KEY_META
+from polychrome.api.names import (
+    CALL_META,
+    CONVERSATION_META,
+    CURSOR_META,
+    DRY_RUN_META,
+    GATE_META,
+    GROUP,
+    KEY_META,
+    ORIGINAL_META,
+)
 from polychrome.api.text import excerpt
 from polychrome.calls.outcomes import Refusal
 from polychrome.calls.pages import CONTINUE_TOOL
@@ -36,6 +45,8 @@ _NEVER_CACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 # About twice the CPU that it takes, so that one caller's listings leave half for others.
 _SECONDS_FOR_A_LISTED_BYTE = 2e-7
 _OUR_META = (CONVERSATION_META, DRY_RUN_META, KEY_META)
+# Some clients send a tool's or a result's `_meta` back with their next call.
+_EMITTED = (GATE_META, CALL_META, ORIGINAL_META, CURSOR_META)
 
 
 class Tools:
@@ -153,7 +164,7 @@ async def _trace_from_header(ctx: Context, call_next: Any) -> Any:
 def call_of(visit: Visit, name: str, arguments: Json | None, meta: Json) -> Call:
     # A misspelt dry run would be a real one.
     for member in meta:
-        if member.startswith(f"{GROUP}/") and member not in _OUR_META:
+        if member.startswith(f"{GROUP}/") and member not in (*_OUR_META, *_EMITTED):
             known = ", ".join(_OUR_META)
             raise InvalidInput(f"_meta has {excerpt(member, 80)}. It may have {known}.")
     dry_run = meta.get(DRY_RUN_META)
@@ -161,8 +172,8 @@ def call_of(visit: Visit, name: str, arguments: Json | None, meta: Json) -> Call
         raise InvalidInput(f"{DRY_RUN_META} must be true or false.")
     conversation = _agreed(meta, CONVERSATION_META, visit.route.conversation, "the URL's")
     key = _agreed(meta, KEY_META, visit.idempotency_key, "the Idempotency-Key header")
-    scope = visit.route.scope
-    return Call(visit.caller, scope, name, arguments or {}, conversation, bool(dry_run), key)
+    scope, wait = visit.route.scope, visit.route.wait
+    return Call(visit.caller, scope, name, arguments or {}, conversation, bool(dry_run), key, wait)
 
 
 def _agreed(meta: Json, member: str, other: str | None, source: str) -> Any:

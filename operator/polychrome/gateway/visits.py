@@ -11,11 +11,14 @@ from urllib.parse import parse_qs
 from mcp.server import ServerRequestContext
 
 from polychrome.api.errors import InvalidInput
+from polychrome.api.spec import seconds
 from polychrome.calls.request import Caller, Scope, check_label
 from polychrome.runtime.transfer import Transfer
 
 VISIT = "polychrome.visit"
 
+_PARAMETERS = {"enable", "conversation", "mode", "wait"}
+_LONGEST_WAIT = 3600
 _PATH = re.compile(
     r"/namespaces/(?P<namespace>[a-z0-9][-a-z0-9]{0,62})"
     r"(?:/services/(?P<service>[-.a-z0-9]{1,253})|/(?P<admin>admin))?/mcp/?"
@@ -50,6 +53,7 @@ class Route:
     admin: bool = False
     conversation: str | None = None
     search: bool = False
+    wait: float | None = None
     browse: Browse | None = None
 
 
@@ -80,9 +84,10 @@ def route_of(path: str, query: bytes) -> Route:
             "Use /namespaces/NAMESPACE/mcp, or after the namespace /services/NAME/mcp or"
             " /v0.1/servers.",
         )
-    if given.keys() - {"enable", "conversation", "mode"} or last.get("mode", "search") != "search":
+    if given.keys() - _PARAMETERS or last.get("mode", "search") != "search":
         raise TurnedAway(
-            HTTPStatus.BAD_REQUEST, "The URL's query takes mode=search, enable and conversation."
+            HTTPStatus.BAD_REQUEST,
+            "The URL's query takes mode=search, enable, conversation and wait.",
         )
     conversation = last.get("conversation") or None
     try:
@@ -91,4 +96,18 @@ def route_of(path: str, query: bytes) -> Route:
         raise TurnedAway(HTTPStatus.BAD_REQUEST, str(error)) from None
     enable = frozenset(name.strip() for name in ",".join(given.get("enable", ())).split(","))
     scope = Scope(match["namespace"], enable, match["service"])
-    return Route(scope, bool(match["admin"]), conversation, "mode" in given)
+    return Route(
+        scope, bool(match["admin"]), conversation, "mode" in given, _wait(last.get("wait"))
+    )
+
+
+def _wait(text: str | None) -> float | None:
+    if not text:
+        return None
+    match = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]{1,6})?)(ms|s|m|h)?", text)
+    if not match or (wait := seconds(f"{match[1]}{match[2] or 's'}")) > _LONGEST_WAIT:
+        raise TurnedAway(
+            HTTPStatus.BAD_REQUEST,
+            "wait takes a number of seconds, or a time such as 2m, up to 1h.",
+        )
+    return wait

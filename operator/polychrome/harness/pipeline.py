@@ -215,7 +215,9 @@ class Pipeline:
         await self.desk.check_not_denied(trip.call, plan.tool)
         petition, approval = plan.petition, None
         if petition and petition.terms != trip.spent_on:
-            until = 0.0 if self._closing else trip.started + self._options.approval_wait
+            wait = trip.call.approval_wait
+            wait = self._options.approval_wait if wait is None else wait
+            until = 0.0 if self._closing else trip.started + wait
             approval = await self.desk.obtain(petition, until, trip.remind)
         async with self._slots.slot(plan.offer, plan.tool) as limited:
             if approval or limited:

@@ -1,5 +1,6 @@
 """The two servers."""
 
+import re
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -25,6 +26,14 @@ def _host_and_port(_: click.Context, option: click.Parameter, text: str) -> tupl
     if not (colon and port.isdecimal() and int(port) < 2**16):
         raise click.BadParameter("give HOST:PORT, such as 127.0.0.1:8080 or :8080.")
     return host.strip("[]"), int(port)
+
+
+def _origins(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    """As browsers send them: in lower case, with no path and no default port."""
+    origins = [each.strip().lower().removesuffix("/") for each in given]
+    if not all(re.fullmatch(r"\*|[a-z][-+.a-z0-9]*://[^/?#*@\s]+", each) for each in origins):
+        raise click.BadParameter("give SCHEME://HOST[:PORT], such as chrome-extension://ID.")
+    return tuple(re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", each) for each in origins)
 
 
 def _common(port: int, serves: str) -> Callable[[F], F]:
@@ -158,6 +167,14 @@ def operator(where: Where, /, **flags: Any) -> None:
     "--public-url",
     metavar="URL",
     help="Its address in registry entries. Default: the one that each request came to.",
+)
+@server_option(
+    "--allow-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    callback=_origins,
+    help="Take requests from this web origin or browser extension, or with * from any. May be"
+    " repeated.",
 )
 @server_option(
     "--search-model",
