@@ -208,9 +208,17 @@ class Soak:
         for number, answer in self.answers:
             write = records.get(answer.result["_meta"].get("polychrome.dev/original", answer.id))
             if answer.outcome == "Succeeded":
-                stored = write and write.state == "committed" and write.result["content"][0]["text"]
-                right = stored == answer.text.partition("\n")[0] and stored.endswith(
-                    f" of {number}"
+                told = answer.text.partition("\n")[0]
+                right = (
+                    write
+                    and write.state == "committed"
+                    and told.endswith(f" of {number}")
+                    # With no key, a result is kept for ten minutes, and the run may take longer.
+                    and (
+                        write.result["content"][0]["text"] == told
+                        if write.result
+                        else not write.claim.key
+                    )
                 )
             elif answer.outcome == "OutcomeUnknown":
                 # A sender that could not reach the ledger does not know what it holds.
