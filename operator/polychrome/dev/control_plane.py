@@ -138,6 +138,9 @@ async def _serving(cluster: Cluster) -> bool:
     try:
         await cluster.get(NAMESPACES.path(name="default"))
         await cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/view")
+        await cluster.get(
+            "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/system:basic-user"
+        )
         # Until custom resources are served, a path that does not exist gives a 503.
         with suppress(NotFound):
             await cluster.get("/apis/absent.invalid/v1")
