@@ -531,6 +531,12 @@ spec:
                 type: array
                 description: Frozen tools that the server has marked as meant for its own user interface.
                   They are not offered.
+              taskOnlyTools:
+                items:
+                  type: string
+                type: array
+                description: Frozen tools that the server runs only as MCP tasks, which Polychrome does
+                  not start. They are not offered.
               drift:
                 properties:
                   added:

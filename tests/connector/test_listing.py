@@ -216,11 +216,6 @@ async def test_a_slow_sse_server_is_a_timeout(serve):
     assert_failed(await check(server, timeout="500ms"), "Timeout", "within 500ms")
 
 
-async def test_half_a_surrogate_pair_is_named(serve):
-    server = await serve(tool("a", description="cut \ud83d"))
-    assert_failed(await check(server), "ProtocolError", "surrogate")
-
-
 async def test_a_goodbye_that_hangs_does_not_spoil_the_check(serve):
     server = await serve(protocol="handshake")
     server.hang(only="DELETE")

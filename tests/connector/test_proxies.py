@@ -93,3 +93,21 @@ async def test_a_proxy_that_refuses_is_gone_or_is_none():
     assert_failed(
         await through(wrong.replace("http", "socks5")), "Unreachable", "HTTPS_PROXY is not"
     )
+
+
+@pytest.mark.parametrize(
+    ("headers", "reason", "saying"),
+    [
+        ({"X-Squid-Error": "ERR_ACCESS_DENIED 0"}, "Unreachable", "the proxy answered HTTP 403"),
+        ({"Proxy-Status": "a; error=http_request_denied"}, "Unreachable", "the proxy answered"),
+        ({}, "Unauthorized", "may be the proxy's own"),
+    ],
+)
+async def test_a_proxys_403_is_not_blamed_on_the_server(serve, headers, reason, saying):
+    async def unresolved(_):
+        return []
+
+    proxy, guard = await serve(), AddressGuard(resolve=unresolved)
+    proxy.answer_with(403, headers=headers)
+    remote, proxies = {"url": "http://notes.internal/mcp"}, {"http": f"127.0.0.1:{proxy.port}"}
+    assert_failed(await check(remote, guard=guard, proxies=proxies), reason, saying)

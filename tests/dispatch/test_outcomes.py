@@ -43,11 +43,11 @@ CASES = [
     (("down__write",), {}, "Unavailable", "safe to try again", False),
     (("s__read", {"n": -1}), {}, "InvalidArguments", "$.n: -1 is less than the minimum", False),
     (("s__read", {"n": "x" * 9999}), {}, "InvalidArguments", "(rule: type)", False),
-    (("s__nested", {"a": [{"b": 1}, {}]}), {}, "InvalidArguments", "$.a[1]: 'b' is a req", False),
+    (("s__nested", {"a": [{"b": 1}, {}]}), {}, "InvalidArguments", '$.a[1]: "b" is a req', False),
     (("s__word", {"w": "1"}), {}, "InvalidArguments", "(rule: pattern)", False),
     (("s__destroy", {"n": -1}), {}, "InvalidArguments", "$.n", False),
-    (("s__remote", {"a": 1}), {}, "Blocked", "could not be checked", False),
-    (("s__circular",), {}, "Blocked", "could not be checked", False),
+    (("s__remote", {"a": 1}), {}, "Succeeded", "remote", True),
+    (("s__circular",), {}, "Succeeded", "circular", True),
     (("s__write",), {"dry_run": True}, "DryRun", "write would run unapproved", False),
     (("s__destroy",), {"dry_run": True}, "DryRun", "need approval (DestructiveHint)", False),
     (("s__read", {"n": -1}), {"dry_run": True}, "InvalidArguments", "$.n", False),
@@ -129,7 +129,12 @@ async def test_awkward_names_route_right_and_keep_their_gates(world, door):
     [
         (text_result("No such file.", isError=True), "ToolError", "ToolError", "No such file."),
         ({"code": -32602, "message": "Bad path."}, "ToolError", "ToolError", "Bad path."),
-        ({"resultType": "input_required", "requestState": "s"}, "ToolError", "ToolError", "input"),
+        (
+            {"resultType": "input_required", "inputRequests": {"a": {}}},
+            "ToolError",
+            "ToolError",
+            "input",
+        ),
         ({"code": -32001, "message": "Timed out."}, "Unavailable", "OutcomeUnknown", "timeout"),
         ({"code": -32000, "message": "No such repository."}, "ToolError", "ToolError", "No such"),
         ((400, -32021), "ToolError", "ToolError", "Halfway."),
@@ -138,7 +143,7 @@ async def test_awkward_names_route_right_and_keep_their_gates(world, door):
         ({"content": "text"}, "Unavailable", "OutcomeUnknown", "no valid result"),
         (503, "Unavailable", "OutcomeUnknown", "HTTP 503"),
         (429, "RateLimited", "RateLimited", "HTTP 429"),
-        (401, "Unavailable", "Unavailable", "HTTP 401"),
+        (401, "Blocked", "Blocked", "HTTP 401"),
         (403, "Blocked", "Blocked", "credential may not"),
         (307, "Unavailable", "OutcomeUnknown", "HTTP 307"),
     ],
@@ -242,11 +247,11 @@ async def test_a_caller_is_held_to_its_rate(world, door):
 @pytest.mark.parametrize(
     "schema",
     [
-        {"properties": {"a": {"pattern": "^(a|a)*(a|aa)+$"}}},
+        {"properties": {"a": {"pattern": r"^(a|a)*(a|aa)+\1$"}}},
         {
             "$ref": "#/$defs/d0",
-            "$defs": {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
-            | {"d40": {}},
+            "$defs": {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
+            | {"d40": False},
         },
     ],
     ids=["backtracking", "references"],

@@ -132,16 +132,27 @@ async def test_it_answers_as_the_sdk_does(world, monkeypatch, taken, protocol):
         await compare(oddity)
 
 
-async def test_a_slow_call_becomes_a_stream_with_pings(world, monkeypatch, taken):
+async def test_a_slow_call_is_kept_alive_with_white_space(world, monkeypatch, taken):
     monkeypatch.setattr(shortcut, "_PING_SECONDS", 0.01)
     server, gateway = await world.service(), await world.door("gateway")
     released = server.hold_calls()
     async with gateway.post(json=request("2025-11-25", {})[0]) as response:
         for _ in range(2):
-            assert await response.content.readuntil(b"\r\n\r\n") == b"\n"
+            assert await response.content.readexactly(1) == b"\n"
+        released.set()
+        reply = json.loads(await response.text())
+    assert (reply["id"], reply["result"]["isError"], len(taken)) == (1, False, 1)
+
+
+async def test_a_slow_call_that_wants_progress_becomes_a_stream_with_pings(world, monkeypatch):
+    monkeypatch.setattr(shortcut, "_PING_SECONDS", 0.01)
+    server, gateway = await world.service(), await world.door("gateway")
+    released = server.hold_calls()
+    async with gateway.post(json=request("2025-11-25", {"meta.progressToken": 1})[0]) as response:
+        assert await response.content.readuntil(b"\r\n\r\n") == b": ping\r\n\r\n"
         released.set()
         reply = json.loads((await response.text()).rpartition("data: ")[2])
-    assert (reply["id"], reply["result"]["isError"], len(taken)) == (1, False, 1)
+    assert reply["result"]["isError"] is False
 
 
 async def test_a_caller_that_leaves_calls_its_read_off(world, taken):

@@ -8,11 +8,6 @@ VALUE_BYTES = 32
 """What a budget counts for each. Three bytes of text, `{},`, become 72 in memory."""
 
 
-def most_values(data: bytes) -> int:
-    """No fewer than `count_values`, for any piece of a text."""
-    return sum(map(data.count, _SEPARATORS))
-
-
 def count_values(data: bytes) -> int:
     """About how many keys and values a JSON text has: one for each separator outside a string."""
     if b"\\" in data:

@@ -46,6 +46,7 @@ class Reason(StrEnum):
     UNAUTHORIZED = "Unauthorized"
     HTTP_ERROR = "HTTPError"
     PROTOCOL_ERROR = "ProtocolError"
+    SESSION_LOST = "SessionLost"
     SECRET_UNAVAILABLE = "SecretUnavailable"
     ADDRESS_REFUSED = "AddressRefused"
     CATALOG_TOO_LARGE = "CatalogTooLarge"

@@ -107,6 +107,11 @@ class ToolServiceStatus(Model):
         description="Frozen tools that the server has marked as meant for its own user interface."
         " They are not offered.",
     )
+    task_only_tools: tuple[str, ...] | None = Field(
+        None,
+        description="Frozen tools that the server runs only as MCP tasks, which Polychrome does"
+        " not start. They are not offered.",
+    )
     drift: Drift | None = Field(
         None, description="How the server's tools differ from the frozen ones, if they do."
     )

@@ -8,13 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from referencing import Registry
-from referencing.jsonschema import DRAFT202012
-
 from polychrome.api.hosts import is_internet_name
 from polychrome.api.model import Json
 from polychrome.catalog.invisible import strip_invisible
 from polychrome.catalog.naming import words_of
+from polychrome.catalog.subschemas import target
 
 MAX_SEARCHED_BYTES = 16 * 1024
 """Longer arguments are not searched. They count as holding an address."""
@@ -130,18 +128,9 @@ def _named_with_format(schema: str) -> frozenset[str]:
             if keyword == "format" and str(value) in _FORMATS:
                 found.add(name)
             elif keyword == "$ref":
-                pending.append((name, _target(root, str(value))))
+                pending.append((name, target(root, value)))
             elif keyword == "properties" and isinstance(value, dict):
                 pending += value.items()
             elif keyword not in ("$defs", "definitions"):
                 pending.append((name, value))
     return frozenset(found)
-
-
-def _target(root: Json, reference: str) -> Any:
-    """An address, in doubt, where the reference leads nowhere."""
-    try:
-        resource = DRAFT202012.create_resource(root)
-        return Registry().resolver_with_root(resource).lookup(reference).contents
-    except Exception:  # A server wrote the schema.
-        return {"format": "uri"}

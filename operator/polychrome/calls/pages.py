@@ -69,6 +69,7 @@ def paginate(
     whole = [result.content, result.structured_content, result.meta]
     if not result.structure_left_out and len(to_json(whole)) <= budget:
         return Paged(result)
+    result = replace(result, content=[_unembedded(block, budget) for block in result.content])
     others = [block for block in result.content if block["type"] != "text"]
     notes = []
     if len(to_json(others)) > budget // 2:
@@ -163,6 +164,16 @@ def _cut(text: str, first: int, later: int) -> list[str]:
         pieces.append(data[start : start + size].decode(errors="ignore"))
         start, size = start + len(pieces[-1].encode()), later
     return pieces
+
+
+def _unembedded(block: Json, budget: int) -> Json:
+    """A long resource as text, which can be paged."""
+    match block:
+        case {"type": "resource", "resource": {"uri": uri, "text": str(text)}} if (
+            len(text) > budget // 256
+        ):
+            return _text(f"[Resource {uri}]\n{text}")
+    return block
 
 
 def _text(text: str) -> Json:

@@ -26,6 +26,8 @@ class Catalog:
     """The tools that are meant for a person's click, not for a model. No digest covers this."""
     masked: frozenset[str] = frozenset()
     """The tools whose prose lost a part of a credential after their digests were taken."""
+    task_only: frozenset[str] = frozenset()
+    """The tools that cannot be called but as tasks. No digest covers this."""
 
     @cached_property
     def digest(self) -> str:
@@ -37,7 +39,7 @@ def describe_tools(listed: Sequence[Any], redact: Redactor) -> Catalog:
     uses = Counter(names)
     tools: list[ToolDescriptor] = []
     rejected: dict[str, str] = {}
-    app_only, masked = set(), set()
+    app_only, masked, task_only = set(), set(), set()
     for position, (name, tool) in enumerate(zip(names, listed, strict=True), start=1):
         try:
             if not name:
@@ -53,12 +55,16 @@ def describe_tools(listed: Sequence[Any], redact: Redactor) -> Catalog:
             masked.add(name)
         if _is_app_only(tool):
             app_only.add(name)
+        match tool:
+            case {"execution": {"taskSupport": "required"}}:
+                task_only.add(name)
         tools.append(rewritten(described, redact) if name in masked else described)
     return Catalog(
         tuple(sorted(tools, key=lambda tool: tool.name)),
         tuple(RejectedTool(name=name, reason=why) for name, why in sorted(rejected.items())),
         frozenset(app_only),
         frozenset(masked),
+        frozenset(task_only),
     )
 
 

@@ -14,7 +14,7 @@ from polychrome.api.status import ToolDescriptor
 
 # Keywords that hold a schema or a list of them, and those that hold a map of them. Elsewhere
 # (`const`, `default`, `enum`) a member called "required" is data, and its order counts.
-_SUBSCHEMAS = frozenset(
+SUBSCHEMAS = frozenset(
     {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"}
     | {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
@@ -77,7 +77,7 @@ def _sort_required(schema: Any) -> None:
         for keyword, value in schema.items():
             if keyword == "required" and isinstance(value, list):
                 value.sort(key=str)
-            elif keyword in _SUBSCHEMAS:
+            elif keyword in SUBSCHEMAS:
                 _sort_required(value)
             elif keyword in SCHEMA_MAPS and isinstance(value, dict):
                 _sort_required(list(value.values()))

@@ -29,7 +29,7 @@ def take_in(draft: Draft, live: Catalog) -> tuple[Draft, Failed | None]:
         wanted = pin in (None, live.digest)
         frozen = _freeze(draft, live) if wanted else messages.not_as_pinned(service, live.digest)
         if not isinstance(frozen, Failed):
-            return _compare(frozen, live), None
+            return _compare(_note_hidden(frozen, live), live), None
         problem = frozen
     elif pin not in (None, draft.status.catalog_digest):
         problem = messages.pinned_too_late(service, draft.status.catalog_digest or "")
@@ -41,12 +41,12 @@ def take_in(draft: Draft, live: Catalog) -> tuple[Draft, Failed | None]:
             problem = problem or rebuilt
         else:
             draft = rebuilt
-    return _compare(_masked(_note_app_only(draft, live), live), live), problem
+    return _compare(_masked(_note_hidden(draft, live), live), live), problem
 
 
 def note_changes(draft: Draft, live: Catalog) -> Draft:
     """For a listing too large to take in: what it changes of the frozen tools is still gated."""
-    draft = _note_app_only(draft, live)
+    draft = _note_hidden(draft, live)
     drift = drift_between(draft.offer.frozen, live) if draft.offer.frozen is not None else None
     return draft.set(drift=drift.replace(added=()), live_ref=None) if drift else draft
 
@@ -76,11 +76,14 @@ def _hints_in_force(offer: Offer) -> dict[str, frozenset[str]]:
     return hints | {tool.name: offer.hints_in_force(tool) for tool in offer.frozen or ()}
 
 
-def _note_app_only(draft: Draft, live: Catalog) -> Draft:
-    """A server may take a tool away from the model at any time, but give it only by a version."""
+def _note_hidden(draft: Draft, live: Catalog) -> Draft:
+    """A server may make a tool app-only at any time, but undo that only by a version."""
     frozen = {tool.name for tool in draft.offer.frozen or ()}
     hidden = draft.offer.app_only | (live.app_only & frozen)
-    return draft.set(app_only_tools=tuple(sorted(hidden)) or None)
+    return draft.set(
+        app_only_tools=tuple(sorted(hidden)) or None,
+        task_only_tools=tuple(sorted(live.task_only & frozen)) or None,
+    )
 
 
 def _masked(draft: Draft, live: Catalog) -> Draft:

@@ -19,6 +19,7 @@ from polychrome.catalog.gates import Gate, Policy, rule_on
 from polychrome.catalog.hints import Hint, cautious_hints
 from polychrome.catalog.invisible import escape_invisible, strip_invisible
 from polychrome.catalog.naming import offered_name
+from polychrome.catalog.portable import portable
 from polychrome.catalog.prose import rewritten, whole_text
 from polychrome.catalog.verdicts import Verdict, fill
 
@@ -28,6 +29,7 @@ class Hidden(StrEnum):
 
     DISABLED = "disabled"
     APP_ONLY = "app-only"
+    TASK_ONLY = "task-only"
     INVISIBLE_TEXT = "invisible text"
     BLOCKED = "blocked"
 
@@ -39,10 +41,8 @@ class Tool:
     name: str
     """`SERVICE__TOOL`, fit for any model's API."""
     service: str
-    descriptor: ToolDescriptor = field(repr=False)
-    """As frozen, less any invisible text."""
     frozen: ToolDescriptor = field(repr=False)
-    """With that text, for a reviewer."""
+    """For a reviewer. A model gets `descriptor`."""
     gate: Gate | None
     """The reason that it needs approval, if it does."""
     why: str
@@ -55,14 +55,25 @@ class Tool:
     """It may reach beyond its server's own data, for all that is known."""
     idempotent: bool
     """Declared so, and in no doubt."""
-    has_invisible_text: bool
-    """The frozen tool has some, which a model is not given."""
     _verdict: Verdict | None = field(repr=False)
+
+    @cached_property
+    def descriptor(self) -> ToolDescriptor:
+        """As frozen, less any invisible text and whatever in its schemas would break a client."""
+        return portable(self._visible)
+
+    @cached_property
+    def has_invisible_text(self) -> bool:
+        return self._visible is not self.frozen or _has_invisible_text(self.frozen)
+
+    @cached_property
+    def _visible(self) -> ToolDescriptor:
+        return _without_invisible_text(self.frozen)
 
     @property
     def tool(self) -> str:
         """The name that its server knows it by."""
-        return self.descriptor.name
+        return self.frozen.name
 
     @property
     def description(self) -> str:
@@ -222,6 +233,8 @@ class Offer:
             return Hidden.DISABLED
         if tool.tool in self.app_only:
             return Hidden.APP_ONLY
+        if tool.tool in (self.service.status.task_only_tools or ()):
+            return Hidden.TASK_ONLY
         if tool.has_invisible_text and _has_invisible_text(tool.descriptor):
             return Hidden.INVISIBLE_TEXT
         if tool.gate == Gate.DRIFTED and spec.drift_policy == "Block":
@@ -232,11 +245,9 @@ class Offer:
         ruling = rule_on(descriptor, self.policy)
         drifted, relaxed = ruling.gate == Gate.DRIFTED, self.policy.relaxed(descriptor)
         doubted = self.policy.doubt(descriptor) is not None
-        shown = _without_invisible_text(descriptor)
         return Tool(
             name=offered_name(self.service.name, descriptor.name),
             service=self.service.name,
-            descriptor=shown,
             frozen=descriptor,
             gate=ruling.gate,
             why=ruling.why,
@@ -245,7 +256,6 @@ class Offer:
             available=available,
             open_world=descriptor.open_world or drifted or Hint.OPEN_WORLD in relaxed,
             idempotent=descriptor.idempotent and not (drifted or Hint.NOT_IDEMPOTENT in relaxed),
-            has_invisible_text=shown is not descriptor or _has_invisible_text(shown),
             _verdict=self.policy.verdicts.get(descriptor.digest),
         )
 

@@ -6,8 +6,9 @@ import json
 import logging
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcp.shared.inbound import (
     MCP_NAME_HEADER,
@@ -26,23 +27,23 @@ from mcp_types import (
     REQUEST_TIMEOUT,
     UNSUPPORTED_PROTOCOL_VERSION,
     CallToolResult,
+    ContentBlock,
 )
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from polychrome.api.credentials import Redactor
-from polychrome.api.errors import ServiceUnavailable
 from polychrome.api.model import Json
-from polychrome.api.names import GROUP
+from polychrome.api.names import GROUP, Reason
 from polychrome.api.status import ToolDescriptor
 from polychrome.api.text import excerpt
 from polychrome.calls.endings import Answered, Ending, Lost, Rejected, Undelivered
 from polychrome.calls.outcomes import Outcome, Result, cause_for_agents
 from polychrome.calls.tiers import Tier
-from polychrome.connector.jsonrpc import Refused, Unexpected, Unparsed
+from polychrome.connector.jsonrpc import Refused, Unparsed
 from polychrome.connector.link import NotSent, before_sending
 from polychrome.connector.meters import Meter, Stalled, TooMuch
 from polychrome.connector.progress import OnProgress
-from polychrome.connector.session import Session
+from polychrome.connector.session import FAILURES, Session
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,10 @@ _TURNED_AWAY = (401, 403, 413, 429, 431)
 _PERHAPS_TURNED_AWAY = (307, 308, 400, 404, 405, 406, 410, 415, 421)
 _MALFORMED = (PARSE_ERROR, INVALID_REQUEST, HEADER_MISMATCH, UNSUPPORTED_PROTOCOL_VERSION)
 _OF_THE_TRANSPORT = (*_MALFORMED, CONNECTION_CLOSED)
+_MAX_ROUNDS = 20
 _CUT_SHORT = re.compile(r"time[d ]*out|deadline|closed|connect", re.IGNORECASE)
+_LIST = TypeAdapter(list[Any])
+_BLOCK: TypeAdapter[ContentBlock] = TypeAdapter(ContentBlock)
 _NOT_THE_SERVERS = (f"{GROUP}/", "io.modelcontextprotocol/")
 
 
@@ -73,8 +77,10 @@ async def call_tool(session: Session, order: Order, abandon: Callable[[Json], No
     """`abandon` is given the request if nobody will wait for its answer any more."""
     params = {"name": order.tool.name, "arguments": order.arguments}
     params |= {"_meta": order.meta} if order.meta else {}
-    message = session.message("tools/call", params, with_progress=order.on_progress is not None)
-    sent = False
+    request = functools.partial(
+        session.message, "tools/call", with_progress=order.on_progress is not None
+    )
+    message, sent, begun = request(params), False, False
     fence: Callable[[], None] | None = order.fence
 
     def note_sent() -> None:
@@ -87,9 +93,14 @@ async def call_tool(session: Session, order: Order, abandon: Callable[[Json], No
     try:
         async with asyncio.timeout(order.tier.seconds):
             headers = _routing_headers(order) if session.modern else None
-            return _answer(
-                await session.exchange(message, order.meter, headers, order.on_progress), order
-            )
+            for round_number in range(_MAX_ROUNDS):
+                reply = await session.exchange(message, order.meter, headers, order.on_progress)
+                if (state := _state_to_continue(reply)) is None:
+                    return _answer(reply, order)
+                begun = True
+                await asyncio.sleep(min(0.05 * 2**round_number, 1))
+                message = request(params | {"requestState": state})
+            return Lost(Outcome.TIMEOUT, f"it was not done after {_MAX_ROUNDS} rounds.")
     except asyncio.CancelledError:
         abandon(message)
         raise
@@ -97,20 +108,34 @@ async def call_tool(session: Session, order: Order, abandon: Callable[[Json], No
         abandon(message)
         late = f"it gave no answer within {order.tier.seconds:g}s."
         return Lost(Outcome.TIMEOUT, late) if sent else Rejected(Outcome.UNAVAILABLE, late)
-    except NotSent as error:
-        log.warning("A call of %s was not sent: %s", order.tool.name, error)
-        return Undelivered(cause_for_agents(error.reason))
-    except Refused as refusal:
-        return await _refused(refusal, order, session)
-    except Stalled as error:
-        return Lost(Outcome.UNAVAILABLE, f"its answer {error}.")
-    except TooMuch as error:
-        return Lost(Outcome.TOO_LARGE, f"its answer is {error}.")
-    except (Unexpected, ServiceUnavailable):
-        return Lost(Outcome.UNAVAILABLE, "the exchange ended without a valid answer.")
+    except FAILURES as error:
+        return await _failed(error, order, session, begun=begun)
     finally:
         before_sending.reset(token)
         fence = None  # A pooled connection keeps `note_sent`, and would keep the whole call.
+
+
+async def _failed(error: Exception, order: Order, session: Session, *, begun: bool) -> Ending:
+    """Once a tool has `begun`, no later failure shows that it did nothing."""
+    match error:
+        case NotSent() if not begun:
+            log.warning("A call of %s was not sent: %s", order.tool.name, error)
+            return Undelivered(cause_for_agents(error.reason))
+        case Refused() if not begun:
+            return await _refused(error, order, session)
+        case Stalled():
+            return Lost(Outcome.UNAVAILABLE, f"its answer {error}.")
+        case TooMuch():
+            return Lost(Outcome.TOO_LARGE, f"its answer is {error}.")
+    return Lost(Outcome.UNAVAILABLE, "the exchange ended without a valid answer.")
+
+
+def _state_to_continue(reply: Json) -> str | None:
+    """A server that only needs to be asked again gives a state, and requests no input."""
+    match reply:
+        case {"result": {"resultType": "input_required", "requestState": str(state), **more}}:
+            return None if more.get("inputRequests") else state
+    return None
 
 
 def _answer(reply: Json, order: Order) -> Ending:
@@ -123,13 +148,12 @@ def _answer(reply: Json, order: Order) -> Ending:
         asks = "The tool asks for further input, which cannot be given here. Use another way."
         return Answered(Result.saying(Outcome.TOOL_ERROR, asks))
     present = {key: value for key, value in result.items() if value is not None}
+    blocks = present.get("content", [])
     try:
-        checked = CallToolResult.model_validate({"content": []} | present, by_name=False)
+        checked = CallToolResult.model_validate(present | {"content": []}, by_name=False)
+        content = [_block(each) for each in _LIST.validate_python(blocks)]
     except ValidationError:
         return Lost(Outcome.UNAVAILABLE, "its answer is no valid result.")
-    content = [
-        each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in checked.content
-    ]
     if structure and not any(block.get("text") for block in content):
         content.append({"type": "text", "text": structure})
     return Answered(
@@ -144,6 +168,20 @@ def _answer(reply: Json, order: Order) -> Ending:
             structure_left_out=unparsed,
         )
     )
+
+
+def _block(given: Any) -> Json:
+    """A client would refuse the whole result for a block that it does not know."""
+    with suppress(ValidationError):
+        block = _BLOCK.validate_python(given, by_name=False)
+        return dict(block.model_dump(mode="json", by_alias=True, exclude_none=True))
+    match given:
+        case {"type": "text", "text": str(text)}:
+            return {"type": "text", "text": text}
+        case {"type": str(kind)}:
+            note = f"[A part of type {excerpt(kind, 40)} is left out: it is no valid MCP content.]"
+            return {"type": "text", "text": note}
+    return {"type": "text", "text": "[A part is left out: it is no valid MCP content.]"}
 
 
 def _error(error: Json, order: Order) -> Ending:
@@ -170,7 +208,7 @@ async def _refused(refusal: Refused, order: Order, session: Session) -> Ending:
     ):
         return Lost(Outcome.UNAVAILABLE, status)
     if session_lost:
-        return Undelivered("it has forgotten the session.", left=True)
+        return Undelivered(cause_for_agents(Reason.SESSION_LOST), left=True)
     outcomes = {
         HTTPStatus.FORBIDDEN.value: Outcome.BLOCKED,
         HTTPStatus.TOO_MANY_REQUESTS.value: Outcome.RATE_LIMITED,

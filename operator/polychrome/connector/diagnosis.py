@@ -50,13 +50,29 @@ def diagnose(
     if isinstance(error, MCPError) and answer and _carries_rpc_error(answer, error):
         return _protocol_failure(error.code, quote(error.message))
     if answer and (failure := _http_failure(remote, answer, authenticated=headers.hold_credential)):
-        return failure
+        return _with_proxy(failure, answer)
     if isinstance(error, MCPError):
         return _protocol_failure(error.code, quote(error.message))
     return Failed(
         Reason.PROTOCOL_ERROR,
         f"the answer is not valid MCP. Check the URL's path and the transport. {SEE_LOGS}",
     )
+
+
+def session_lost() -> Failed:
+    return Failed(
+        Reason.SESSION_LOST,
+        "it did not know the session that it had just opened. If it has several replicas, give"
+        " them session affinity (`sessionAffinity: ClientIP` on its Service), or run it stateless.",
+    )
+
+
+def loses_sessions(answer: Answer | None, error: BaseException | None) -> bool:
+    """404 is MCP's answer to an unknown session. Many servers give 400, and say so in words."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    explained = isinstance(error, MCPError) and answer and _carries_rpc_error(answer, error)
+    return answer is not None and (not explained or "session" in str(error).lower())
 
 
 def timed_out(timeout: str, unused_stream: Answer | None) -> Failed:
@@ -111,6 +127,17 @@ def _http_failure(remote: Remote, answer: Answer, *, authenticated: bool) -> Fai
     return None
 
 
+def _with_proxy(failure: Failed, answer: Answer) -> Failed:
+    if not answer.proxied or answer.status not in (403, 502, 503, 504):
+        return failure
+    return Failed(
+        failure.reason,
+        f"HTTP {answer.status} came through the proxy, and may be the proxy's own. Check that"
+        " HTTP_PROXY allows this host, or add it to NO_PROXY."
+        f" If it is the server's: {failure.message}",
+    )
+
+
 def web_page() -> Failed:
     return Failed(
         Reason.PROTOCOL_ERROR,
@@ -125,9 +152,7 @@ def _protocol_failure(code: int, message: str) -> Failed:
             f"the listing is nested too deep to read (a schema may have {MAX_SCHEMA_DEPTH} levels)."
             " Have the server flatten its schemas.",
         )
-    if code == PARSE_ERROR and ("surrogate" in message or "hex escape" in message):
-        problem = "its JSON holds half a surrogate pair. Mend the text that is cut within an emoji."
-    elif code == PARSE_ERROR:
+    if code == PARSE_ERROR:
         # The parser's own message quotes pieces of the body, which redaction would not know.
         problem = "the answer is not JSON-RPC. Check the URL's path."
     elif code == METHOD_NOT_FOUND:

@@ -1,6 +1,7 @@
 """JSON-RPC messages out of an HTTP response, and the ways in which that can go wrong."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -20,6 +21,11 @@ EVENT_STREAM = "text/event-stream"
 
 _SURELY_SMALL_BYTES = 8 * KIB
 _MOST_STRUCTURED_BYTES = 16 * MIB
+_ABSENT = msgspec.Raw()
+# An escaped backslash and a whole pair are matched too, so that they are passed over.
+_SURROGATES = re.compile(
+    rb"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
+)
 _Decoder = codecs.getincrementaldecoder("utf-8-sig")
 
 
@@ -65,14 +71,40 @@ class _Result(msgspec.Struct, rename="camel"):
     structured_content: msgspec.Raw
 
 
+class _Envelope(msgspec.Struct):
+    id: msgspec.Raw = _ABSENT
+    method: msgspec.Raw = _ABSENT
+    result: msgspec.Raw = _ABSENT
+    error: msgspec.Raw = _ABSENT
+
+
 class _Reply(msgspec.Struct):
     result: _Result
 
 
 async def message_in(event: ServerSentEvent, meter: Meter) -> Json:
-    """Empty for an event that carries none."""
-    carries_one = event.event == "message" and event.data
-    return await parsed(event.data.encode(), meter) if carries_one else {}
+    """Empty for an event that carries none. Servers send others, to keep a stream alive."""
+    data = event.data.encode()
+    return await parsed(data, meter) if event.event == "message" and is_json_rpc(data) else {}
+
+
+def is_json_rpc(data: bytes) -> bool:
+    """Also if it is broken, and only meant to be."""
+    try:
+        envelope = msgspec.json.decode(data, type=_Envelope)
+    except msgspec.ValidationError:
+        return False
+    except (ValueError, RecursionError):
+        return b'"jsonrpc"' in data
+    return bool(envelope.method or (envelope.id and (envelope.result or envelope.error)))
+
+
+def mended(data: bytes) -> bytes:
+    """Text that was cut within a character gets U+FFFD there, which any parser takes."""
+    data = data.decode("utf-8-sig", "replace").encode()
+    if b"\\ud" not in data and b"\\uD" not in data:
+        return data
+    return _SURROGATES.sub(lambda match: match[1] or b"\\ufffd", data)
 
 
 async def parsed(data: bytes, meter: Meter) -> Json:
@@ -87,7 +119,10 @@ async def parsed(data: bytes, meter: Meter) -> Json:
     try:
         message: Any = from_json(data)
     except ValueError:
-        raise Unexpected from None
+        try:
+            message = from_json(mended(data))
+        except ValueError:
+            raise Unexpected from None
     if not isinstance(message, dict):
         raise Unexpected
     if structured and isinstance(message.get("result"), dict):

@@ -74,7 +74,8 @@ class Keyring:
     def discard(self, service: ToolService, refused: Access) -> bool:
         """Forget a token that the server refused, and tell whether a new one might help."""
         grant = self._grants.get(service.metadata.uid)
-        if grant and grant.token == refused.kept_token:
+        sent = refused.headers.get("Authorization")
+        if grant and grant.token and sent == f"Bearer {grant.token.value}":
             grant.token = None
         return refused.kept_token is not None
 
@@ -85,7 +86,7 @@ class Keyring:
             if now < grant.trusted_until:
                 return False
             grant.trusted_until = now + _DOUBT_SECONDS
-        return self.discard(service, forbidden)
+        return forbidden.kept_token is not None and self.discard(service, forbidden)
 
     async def _token(
         self, grant: _Grant, oauth2: OAuth2, credentials: Credentials, timeout: float

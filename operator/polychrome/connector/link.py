@@ -87,7 +87,7 @@ class Link:
             if proxy := self._egress.proxy_for(url):
                 self._keep_private(url, await self._egress.judge_for_proxy(host))
                 response = await self._send(method, url, headers, body, proxy=proxy)
-                if response.status != HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+                if not _is_proxys_refusal(response):
                     return response
                 response.release()
                 raise _proxy_refusal(response.status, url)
@@ -96,6 +96,10 @@ class Link:
             raise NotSent(refusal.reason, str(refusal)) from None
         except (aiohttp.ClientError, OSError) as error:
             raise _failure(error, url, proxied=proxy is not None) from None
+
+    def is_read_by_proxy(self, url: URL) -> bool:
+        """Only then can a proxy answer in the server's place. It tunnels https."""
+        return url.scheme == "http" and self._egress.proxy_for(url) is not None
 
     async def _send_directly(
         self, method: str, url: URL, headers: Mapping[str, str], body: Any
@@ -191,6 +195,14 @@ def _failure(error: Exception, url: URL, *, proxied: bool) -> ServiceUnavailable
             "no connection could be made. Check that the server is running and listens there.",
         )
     return _broken(url, proxied=proxied)
+
+
+def _is_proxys_refusal(response: aiohttp.ClientResponse) -> bool:
+    headers = response.headers
+    says_so = "X-Squid-Error" in headers or "error=" in headers.get("Proxy-Status", "")
+    return response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED or (
+        response.status == HTTPStatus.FORBIDDEN and says_so
+    )
 
 
 def _proxy_refusal(status: int, url: URL) -> NotSent:

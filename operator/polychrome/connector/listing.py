@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import Implementation, PaginatedRequestParams
@@ -23,9 +23,15 @@ from polychrome.api.spec import Remote, ToolServiceSpec, seconds
 from polychrome.api.text import plain_url
 from polychrome.catalog.limits import MAX_TOOLS
 from polychrome.catalog.observations import Failed
-from polychrome.connector.diagnosis import diagnose, timed_out, web_page
+from polychrome.connector.diagnosis import (
+    diagnose,
+    loses_sessions,
+    session_lost,
+    timed_out,
+    web_page,
+)
 from polychrome.connector.egress import Egress
-from polychrome.connector.jsonrpc import EVENT_STREAM
+from polychrome.connector.jsonrpc import EVENT_STREAM, Unexpected
 from polychrome.connector.keyring import Access
 from polychrome.connector.link import USER_AGENT, Link
 from polychrome.connector.meters import Meter, TooMuch
@@ -83,9 +89,12 @@ async def list_tools(
 
 async def all_pages(session: Session, meter: Meter) -> list[Any]:
     pager = _Pager()
-    while pager.add(await session.request("tools/list", pager.params, meter)):
-        pass
-    return pager.tools
+    while True:
+        reply = await session.exchange(session.message("tools/list", pager.params), meter)
+        if "result" not in reply and not pager.may_have_ended:
+            raise Unexpected
+        if "result" not in reply or not pager.add(reply["result"]):
+            return pager.tools
 
 
 class _Check:
@@ -131,6 +140,8 @@ class _Check:
             await wire.end_session()
 
         left = deadline - anyio.current_time()
+        if wire.error is None and loses_sessions(wire.lost_session, error):
+            return session_lost()
         if wire.error is None and left <= 0:
             failure = timed_out(self._timeout, None if wire.posted else wire.last_answer)
         else:
@@ -171,8 +182,12 @@ async def _converse(remote: Remote, headers: Headers, wire: Wire) -> tuple[list[
         cache=None,
     ) as client:
         while True:
-            await client.session.list_tools(params=PaginatedRequestParams(**pager.params))
-            if not pager.add(pages.pop()):
+            try:
+                await client.session.list_tools(params=PaginatedRequestParams(**pager.params))
+            except MCPError:
+                if not pager.may_have_ended:
+                    raise
+            if not (pages and pager.add(pages.pop())):
                 return pager.tools, client.protocol_version
 
 
@@ -210,6 +225,11 @@ class _Pager:
         self.params: Json = {}
         self._seen: set[str] = set()
 
+    @property
+    def may_have_ended(self) -> bool:
+        """An empty cursor is a cursor, but some servers mean none by it. The next page tells."""
+        return self.params.get("cursor") == ""
+
     def add(self, page: Json) -> bool:
         """Take a page in, and tell whether another follows."""
         tools, cursor = page.get("tools"), page.get("nextCursor")
@@ -218,6 +238,8 @@ class _Pager:
                 Reason.PROTOCOL_ERROR,
                 "its answer to tools/list is not a page of tools. Have the server mended.",
             )
+        if self.may_have_ended and (tools[:1] == self.tools[:1] or not (tools or cursor)):
+            return False
         if cursor in self._seen or len(self._seen) > len(self.tools) + _MAX_EMPTY_PAGES:
             raise ServiceUnavailable(
                 Reason.PROTOCOL_ERROR,

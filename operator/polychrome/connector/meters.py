@@ -23,10 +23,6 @@ def answer_budget(total: int) -> MemoryBudget:
     return MemoryBudget(total, small=256 * KIB)
 
 
-def too_many_values() -> TooMuch:
-    return TooMuch(f"over the limit of {MAX_VALUES:,} JSON keys and values")
-
-
 class Meter:
     """Counts the bytes of an answer, and waits for the memory to hold them."""
 
@@ -64,7 +60,7 @@ class Meter:
     async def make_room_for(self, values: int, size: int = 0) -> None:
         """Before so many are parsed, which takes `size` bytes besides."""
         if values > MAX_VALUES:
-            raise too_many_values()
+            raise TooMuch(f"over the limit of {MAX_VALUES:,} JSON keys and values")
         if self.hold:
             await self.hold.grow(values * VALUE_BYTES + size)
 

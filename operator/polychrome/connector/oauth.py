@@ -100,8 +100,14 @@ def _token(status: int, body: bytes, asked_at: float) -> Token:
         raise ServiceUnavailable(
             Reason.UNAUTHORIZED, f"it gave no token ({cause}). {advice} in spec.auth.oauth2."
         )
+    if status == HTTPStatus.TOO_MANY_REQUESTS:
+        raise ServiceUnavailable(
+            Reason.HTTP_ERROR,
+            "it limits this client's rate (HTTP 429). Raise that limit, or give fewer services"
+            " this client.",
+        )
     if status >= HTTPStatus.MULTIPLE_CHOICES:
-        down = status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        down = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.REQUEST_TIMEOUT
         advice = "Check the provider" if down else "Check the URL; no redirect is followed"
         raise ServiceUnavailable(Reason.HTTP_ERROR, f"it answered HTTP {status}. {advice}.")
     value = answer.get("access_token")

@@ -180,7 +180,10 @@ class Session:
         while True:
             try:
                 async for event in Events(response, meter):
-                    last_id, pause = event.id, event.retry / 1000 if event.retry else pause
+                    last_id, pause = (
+                        event.id or last_id,
+                        event.retry / 1000 if event.retry else pause,
+                    )
                     message = await message_in(event, meter)
                     if is_reply(message) and message.get("id") in (number, None):
                         self._release(response)

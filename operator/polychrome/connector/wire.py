@@ -14,12 +14,11 @@ from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from yarl import URL
 
 from polychrome.api.errors import ServiceUnavailable
-from polychrome.api.json_size import most_values
+from polychrome.api.json_size import count_values, widening
 from polychrome.api.spec import Transport
-from polychrome.catalog.limits import MAX_VALUES
-from polychrome.connector.jsonrpc import EVENT_STREAM
+from polychrome.connector.jsonrpc import EVENT_STREAM, Events, is_json_rpc, mended
 from polychrome.connector.link import Link
-from polychrome.connector.meters import Meter, TooMuch, too_many_values
+from polychrome.connector.meters import Meter, TooMuch
 from polychrome.connector.session import SESSION_HEADER, say_goodbye
 
 # The link sees to these itself.
@@ -34,6 +33,10 @@ class Answer:
     status: int
     content_type: str
     location: str
+    in_session: bool = False
+    """Its request named a session that the server had just opened."""
+    proxied: bool = False
+    """It may be a proxy's own."""
 
 
 class Wire(httpx2.AsyncBaseTransport):
@@ -42,6 +45,7 @@ class Wire(httpx2.AsyncBaseTransport):
     ) -> None:
         self.last_answer: Answer | None = None
         self.error: Exception | None = None
+        self.lost_session: Answer | None = None
         self.posted = False
         self._link = link
         self._meter = meter
@@ -63,7 +67,15 @@ class Wire(httpx2.AsyncBaseTransport):
             self._fail(error)
             raise
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        self.last_answer = Answer(response.status, kind, response.headers.get("location", ""))
+        self.last_answer = Answer(
+            response.status,
+            kind,
+            response.headers.get("location", ""),
+            in_session=SESSION_HEADER in headers or (self._sse and request.method == "POST"),
+            proxied=self._link.is_read_by_proxy(url),
+        )
+        if self.last_answer.in_session and response.status in (400, 404):
+            self.lost_session = self.last_answer
         self._note_session(url, headers, response)
         if self._sse and not response.ok:
             self._abort()
@@ -99,22 +111,33 @@ class _Body(httpx2.AsyncByteStream):
         self._response = response
         self._meter = meter
         self._fail = fail
-        self._values = 0
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        """The SDK fails a whole exchange for one stray event or one broken character."""
+        streaming = self._response.content_type == EVENT_STREAM
         try:
-            while chunk := await self._meter.next_chunk(self._response):
-                # The SDK parses it, so there is no exact count to be had.
-                self._values += (more := most_values(chunk))
-                if self._values > MAX_VALUES:
-                    raise too_many_values()
-                await self._meter.make_room_for(more)
-                yield chunk
+            if not streaming:
+                yield await self._vetted(await self._meter.read(self._response))
+                return
+            async for event in Events(self._response, self._meter):
+                data = event.data.encode()
+                wanted = event.event != "message" or is_json_rpc(data)
+                yield _encoded(event, await self._vetted(data) if wanted else b"")
         except (TooMuch, ServiceUnavailable) as error:
-            if isinstance(error, TooMuch) or self._response.content_type != EVENT_STREAM:
+            if isinstance(error, TooMuch) or not streaming:
                 self._fail(error)
                 raise
             raise httpx2.ReadError("The stream broke.") from None  # The SDK may resume it.
 
+    async def _vetted(self, data: bytes) -> bytes:
+        await self._meter.make_room_for(count_values(data), widening(data))
+        return mended(data)
+
     async def aclose(self) -> None:
         self._response.release()
+
+
+def _encoded(event: httpx2.ServerSentEvent, data: bytes) -> bytes:
+    fields = {"event": event.event, "id": event.id, "retry": event.retry}
+    head = "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
+    return b"%bdata: %b\n\n" % (head.encode(), data.replace(b"\n", b"\ndata: "))

@@ -121,7 +121,10 @@ class Office:
         if write.output_schema and not outcome.is_error:
             structured = json.dumps(outcome.structured_content)
             problems = await self.planner.validator.problems(
-                asker.caller.name, write.output_schema, structured
+                asker.caller.name,
+                f"{asker.namespace}/{write.event.service}",
+                write.output_schema,
+                structured,
             )
             if problems != []:
                 told = "; ".join(

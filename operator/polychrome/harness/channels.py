@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from polychrome.api.credentials import Credentials, Redactor
-from polychrome.api.errors import ServiceUnavailable
+from polychrome.api.errors import ClusterError, ServiceUnavailable
 from polychrome.api.names import Reason
 from polychrome.api.spec import Remote, seconds
 from polychrome.api.status import Drift
@@ -21,6 +21,8 @@ from polychrome.catalog.drift import drift_between
 from polychrome.catalog.limits import MAX_LISTING_BYTES
 from polychrome.catalog.observations import Failed
 from polychrome.catalog.offer import Offer, Tool
+from polychrome.connector.diagnosis import session_lost
+from polychrome.connector.jsonrpc import Refused
 from polychrome.connector.keyring import Access, Keyring
 from polychrome.connector.link import Link
 from polychrome.connector.listing import all_pages, list_tools
@@ -222,8 +224,13 @@ class Channels:
         task.add_done_callback(has_failed)
         return await asyncio.shield(task)
 
-    def refused(self, offer: Offer, access: Access) -> None:
-        self._keyring.discard(offer.service, access)
+    async def refused(self, offer: Offer, access: Access) -> bool:
+        """Whether there is a newer credential than the one that got a 401."""
+        if offer.service.spec.oauth2:
+            return self._keyring.discard(offer.service, access)
+        with suppress(ServiceUnavailable, ClusterError):
+            return (await self.access(offer, fresh=True)).headers != access.headers
+        return True
 
     def forbidden(self, offer: Offer, access: Access) -> bool:
         """Whether the next call will carry a new token, which might help."""
@@ -288,8 +295,9 @@ class Channels:
             self._retired.append(channel)
             if not isinstance(error, (TimeoutError, *FAILURES)):
                 raise
-            message = (
-                f"{plain_url(remote.url)}: it listed its tools once, but not in a new session."
-            )
-            raise ServiceUnavailable(Reason.PROTOCOL_ERROR, message) from None
+            failure = Failed(Reason.PROTOCOL_ERROR, "it listed its tools once, but not again.")
+            if isinstance(error, Refused) and error.status in (400, 404) and not session.modern:
+                failure = session_lost()
+            message = f"{plain_url(remote.url)}: {failure.message}"
+            raise ServiceUnavailable(failure.reason, message) from None
         return channel

@@ -16,6 +16,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from polychrome.api import defaults
 from polychrome.api.errors import ClusterError, InvalidInput, LedgerError, ServiceUnavailable
 from polychrome.api.model import Json
+from polychrome.api.names import Reason
 from polychrome.calls import admission, pages, searching
 from polychrome.calls.audit import AuditEvent
 from polychrome.calls.endings import Answered, Ending, Lost, Rejected, Undelivered, result_of
@@ -159,7 +160,11 @@ class Pipeline:
         except ServiceUnavailable as error:
             service = trip.tool.service if trip.tool else ""
             log.warning("Call %s of service %s was not sent: %s", trip.id, service, error)
-            return unavailable(f"Service {service}: {cause_for_agents(error.reason)}").result
+            final = error.reason == Reason.UNAUTHORIZED
+            ending = Rejected(
+                Outcome.BLOCKED if final else Outcome.UNAVAILABLE, cause_for_agents(error.reason)
+            )
+            return result_of(ending, service, read_only=True)
         except (ClusterError, LedgerError) as error:
             return unavailable(error).result
         except asyncio.CancelledError:
@@ -282,7 +287,9 @@ class Pipeline:
             channel.broken = True
         match ending:
             case Rejected(status=HTTPStatus.UNAUTHORIZED):
-                channels.refused(plan.offer, plan.access)
+                if not await channels.refused(plan.offer, plan.access):
+                    cause = f"{cause_for_agents(Reason.UNAUTHORIZED)} It answered HTTP 401."
+                    return replace(ending, outcome=Outcome.BLOCKED, cause=cause)
             case Rejected(status=HTTPStatus.FORBIDDEN):
                 renewing = channels.forbidden(plan.offer, plan.access)
                 return replace(ending, outcome=Outcome.UNAVAILABLE) if renewing else ending

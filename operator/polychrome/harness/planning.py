@@ -126,7 +126,9 @@ class Planner:
         if trip.validated != tool.descriptor.digest:
             schema = tool.descriptor.input_schema
             admission.check_arguments(
-                await self.validator.problems(call.caller.name, schema, call.encoded)
+                await self.validator.problems(
+                    call.caller.name, str(offer.service), schema, call.encoded
+                )
             )
             trip.validated = tool.descriptor.digest
         return offer, tool
@@ -144,12 +146,10 @@ class Planner:
                 try:
                     return access, await channels.get(caller, offer, access, since)
                 except ServiceUnavailable as error:
-                    if error.reason != Reason.UNAUTHORIZED:
+                    unauthorized = error.reason == Reason.UNAUTHORIZED
+                    if not (unauthorized and await channels.refused(offer, access)):
                         raise
-                    channels.refused(offer, access)
                     renewed = await channels.access(offer, fresh=True)
-                    if renewed.headers == access.headers:
-                        raise
                     return renewed, await channels.get(caller, offer, renewed, since)
         except TimeoutError:
             raise unavailable(

@@ -15,20 +15,25 @@ from pydantic_core import from_json
 from polychrome.calls.arguments import is_cheap, problems
 
 _WORKERS = 6
+_FOR_ONE = 2
 
 
 class Validator:
     def __init__(self) -> None:
         self._idle: list[asyncio.subprocess.Process] = []
         self._workers = asyncio.Semaphore(_WORKERS)
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def problems(self, caller: str, schema: str, value: str) -> list[str] | None:
+    async def problems(
+        self, caller: str, service: str, schema: str, value: str
+    ) -> list[str] | None:
         """`schema` and `value` are JSON text. None if the one could not be applied to the other."""
         if is_cheap(schema, value):
             return problems(schema, from_json(value))
-        # One worker for each caller, so that none can occupy them all.
-        async with self._turns.setdefault(caller, asyncio.Lock()), self._workers:
+        # So that no caller and no service can occupy them all.
+        own = self._turns.setdefault(f"caller {caller}", asyncio.Semaphore(_FOR_ONE))
+        shared = self._turns.setdefault(f"service {service}", asyncio.Semaphore(_FOR_ONE))
+        async with own, shared, self._workers:
             self._idle = [worker for worker in self._idle if worker.returncode is None]
             worker, answer = self._idle.pop() if self._idle else await _start(), b""
             assert worker.stdin and worker.stdout  # noqa: PT018

@@ -17,6 +17,7 @@ from polychrome.review.staleness import Activity, is_stale
 _NOT_OFFERED: dict[Hidden | None, str] = {
     Hidden.DISABLED: "spec.tools disables it",
     Hidden.APP_ONLY: "the server says that it is meant for a person's click, not for a model",
+    Hidden.TASK_ONLY: "the server runs it only as an MCP task, which Polychrome does not start",
     Hidden.INVISIBLE_TEXT: "a name or an allowed value in it holds invisible text",
 }
 

@@ -7,9 +7,6 @@ import signal
 import sys
 from contextlib import suppress
 
-import regex
-from jsonschema import _keywords, _legacy_keywords, _utils
-
 from polychrome.calls.arguments import problems
 
 _SECONDS = 1.0
@@ -21,9 +18,6 @@ def main() -> None:
     os.nice(10)
     with suppress(ValueError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
-    # Patterns are ECMAScript's, and `re` knows neither \p{L} nor (?<name>...).
-    for module in (_keywords, _legacy_keywords, _utils):
-        vars(module)["re"] = regex
     lines = sys.stdin.buffer
     while (schema := lines.readline()) and (value := lines.readline()):
         # With no handler, the timer's signal ends the process wherever it is stuck.

@@ -1,0 +1,113 @@
+"""A value is refused only if its schema's author meant it to be."""
+
+import json
+
+import pytest
+
+from polychrome.calls.arguments import is_cheap, problems
+
+DRAFT = "http://json-schema.org/draft-0{}/schema#"
+TEXT = {"type": "string"}
+
+
+def check(schema, value, **root):
+    return problems(json.dumps({"properties": {"a": schema}} | root), {"a": value})
+
+
+def test_every_price_is_a_multiple_of_a_cent():
+    assert [n for n in range(10_000) if check({"multipleOf": 0.01}, n / 100)] == []
+    assert check({"multipleOf": 0.01}, 19.995) == [
+        "$.a: 19.995 is not a multiple of 0.01 (rule: multipleOf)"
+    ]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        TEXT | {"nullable": True},
+        TEXT | {"x-nullable": True},
+        TEXT | {"default": None},
+        TEXT | {"enum": ["a", None]},
+        {"enum": ["a"], "nullable": True},
+        {"$ref": "#/$defs/text", "nullable": True},
+        {"allOf": [TEXT], "nullable": True},
+        {"anyOf": [TEXT], "nullable": True},
+    ],
+)
+def test_null_where_the_author_allows_it(schema):
+    root = {"$defs": {"text": TEXT}}
+    assert check(schema, None, **root) == []
+    assert check(schema, "a", **root) == []
+    assert check(schema, 1, **root)
+
+
+def test_null_elsewhere_is_refused():
+    assert check(TEXT | {"nullable": False, "default": ""}, None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        ("^[^]$", "\n", "ab"),
+        (r"^\u{1F600}$", "😀", "a"),
+        ("^a$", "a", "a\n"),
+        (r"^\d$", "3", "\u0663"),
+        (r"^\p{L}+$", "été", "1"),
+        (r"^(?!x)(?<a>.)\k<a>$", "aa", "xx"),
+        (r"^[\w-.]+$", "a-.", "a b"),
+        (r"^(?P<a>x)(?P=a)$", "xx", "xy"),
+        (r"\Aa\Z", "a", "ab"),
+        ("(?i)^abc$", "ABC", "abd"),
+        ("^a{,2}$", "aa", "aaa"),
+        ("^{a}$", "{a}", "a"),
+        ("^[[:alpha:]]+$", "ab", "1"),
+        (r"^\p{Han}$", "漢", "a"),
+    ],
+)
+def test_patterns_of_ecmascript_and_of_other_languages(pattern, good, bad):
+    assert check({"pattern": pattern}, good) == []
+    (problem,) = check({"pattern": pattern}, bad)
+    assert problem.endswith("(rule: pattern)")
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "root"),
+    [
+        ({"pattern": "("}, "a", {}),
+        ({"patternProperties": {r"\Ax": TEXT}, "additionalProperties": False}, {"x": "a"}, {}),
+        ({"format": "date", "contentEncoding": "base64"}, "!", {"$schema": DRAFT.format(7)}),
+        ({"minimum": 0, "exclusiveMinimum": True}, 1, {"$schema": DRAFT.format(4)}),
+        (TEXT, "a", {"$schema": "https://example.com/own", "$id": "my tool"}),
+        ({"$ref": "#/$defs/List<a b>"}, "a", {"$defs": {"List<a b>": TEXT}}),
+        ({"maximum": 2**70}, 2**70, {}),
+    ],
+)
+def test_odd_schemas_still_let_a_call_through(schema, value, root):
+    assert check(schema, value, **root) == []
+
+
+def test_the_fault_within_a_choice_is_named():
+    schema = {"anyOf": [{"type": "null"}, {"type": "object", "properties": {"b": TEXT}}]}
+    assert check(schema, {"b": 1}) == ['$.a.b: 1 is not of type "string" (rule: type)']
+
+
+async def test_no_reference_is_fetched(serve, tmp_path):
+    server, file = await serve(), tmp_path / "schema.json"
+    file.write_text("true")
+    assert [check({"$ref": url}, 1) for url in (server.url, file.as_uri())] == [None, None]
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "cheap"),
+    [
+        ({"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"pattern": "^a+$"}}}, True),
+        ({"properties": {"a": {"$ref": "#"}}}, False),
+        ({"pattern": r"(a+)+\1"}, False),
+        ({"pattern": "(?P<a>a+)+(?P=a)"}, False),
+        ({"pattern": "(a{1000}){1000}"}, False),
+        ({"unevaluatedProperties": False}, False),
+    ],
+)
+def test_only_what_is_surely_quick_is_checked_in_the_gateways_process(schema, cheap):
+    assert is_cheap(json.dumps(schema), '{"a":"a"}') == cheap
