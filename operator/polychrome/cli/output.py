@@ -97,7 +97,8 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        style = '"' if _AMBIGUOUS.fullmatch(text) else None
+        # Escapes count only between double quotes.
+        style = '"' if _AMBIGUOUS.fullmatch(text) or visible(text, keep="\n") != text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -110,8 +111,10 @@ def print_objects(items: Sequence[object], output: str, *, single: bool = False)
 
 
 def print_data(data: object, output: str) -> None:
-    """Both formats escape whatever is not printable ASCII."""
+    """Both formats escape control and invisible characters, and JSON all that is not ASCII."""
     if output == "json":
         click.echo(json.dumps(data, indent=2))
     else:
-        click.echo(yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=100), nl=False)
+        text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=True)
+        # Python's escapes are YAML's too. Bytes, since YAML is UTF-8 whatever the locale.
+        click.echo(visible(text, keep="\n").encode(), nl=False)
