@@ -12,7 +12,7 @@ from polychrome.api.model import Json
 from polychrome.api.names import CREDENTIAL_LABEL
 from polychrome.cli import session
 from polychrome.cli.commands.options import Where
-from polychrome.cli.importing import Answers, servers_in
+from polychrome.cli.importing import Answers, Selection, servers_in
 from polychrome.cli.output import print_objects, warn
 from polychrome.cli.registration import Registration, made_secret_name, register_all
 from polychrome.cli.waiting import Patience
@@ -29,6 +29,8 @@ class Flags:
     file: str | None
     variables: dict[str, str]
     variables_from_environment: dict[str, str]
+    remotes: tuple[str, ...]
+    project: str | None
     version: str | None
     transport: str | None
     token_prompt: bool
@@ -79,6 +81,7 @@ def _check_combination(flags: Flags) -> None:
         and (flags.urls or flags.transport),
         "--var and --var-env go with -f.": not flags.file
         and (flags.variables or flags.variables_from_environment),
+        "--remote and --project go with -f.": not flags.file and (flags.remotes or flags.project),
         "Give one of --token-prompt, --token-stdin, --token-env and --secret.": flags.credentials
         > 1,
         "Standard input can carry the file or the token, not both.": flags.file == "-"
@@ -95,8 +98,9 @@ def _check_combination(flags: Flags) -> None:
 def _servers(flags: Flags) -> dict[str, Server]:
     if flags.file:
         answers = Answers(flags.variables, flags.variables_from_environment, not flags.export)
+        selection = Selection(flags.name, flags.remotes, flags.project)
         return servers_in(
-            flags.file, flags.name, answers, without_authorization=flags.credentials > 0
+            flags.file, selection, answers, without_authorization=flags.credentials > 0
         )
     transport = {"transport": flags.transport} if flags.transport else {}
     return {
@@ -146,9 +150,9 @@ def _with_headers(server: Server, secret: str) -> tuple[Json, dict[str, str]]:
     """The spec, and the values that belong in the Secret that it names."""
     spec, credentials = dict(server.spec), {}
     for name, value in server.headers.items():
-        scheme, _, token = value.text.rpartition(" ")
-        if name.lower() == "authorization" and scheme.strip().lower() in ("", "bearer"):
-            credentials[_TOKEN_KEY] = "" if token.lower() == "bearer" else token
+        scheme, _, token = value.text.partition(" ")
+        if name.lower() == "authorization" and scheme.lower() == "bearer":
+            credentials[_TOKEN_KEY] = token.strip()
             spec["auth"] = {"bearerSecretRef": {"name": secret, "key": _TOKEN_KEY}}
         elif value.secret:
             key = f"header-{name.lower()}"

@@ -3,15 +3,26 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import click
 
 from polychrome.api.errors import InvalidInput
 from polychrome.api.text import excerpt, suggestion
 from polychrome.cli.output import tell, warn
-from polychrome.formats.documents import MAX_FILE_BYTES, entries_in
-from polychrome.formats.entries import Entry, NotRemote, Server, Unusable, Variable, handle
+from polychrome.formats.documents import entries_in
+from polychrome.formats.entries import Entry, NotRemote, Server, Unusable, Variable
+from polychrome.formats.naming import handle
+from polychrome.formats.syntax import MAX_FILE_BYTES, parse
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a file's servers and remotes to take."""
+
+    name: str | None
+    remotes: tuple[str, ...]
+    project: str | None
 
 
 @dataclass
@@ -52,20 +63,16 @@ class Answers:
 
 
 def servers_in(
-    path: str, name: str | None, answers: Answers, *, without_authorization: bool
+    path: str, selection: Selection, answers: Answers, *, without_authorization: bool
 ) -> dict[str, Server]:
     """By the name of the service that each is to be. Nothing is returned unless all are sound."""
     try:
         with click.open_file(path, "rb") as file:
-            entries = _chosen(entries_in(file.read(MAX_FILE_BYTES + 1)), name)
-        servers, skipped = {}, []
-        for entry in entries:
-            try:
-                servers[entry.name] = entry.read(answers, without_authorization)
-            except NotRemote as reason:
-                skipped.append(reason)
-        if not servers:
-            raise Unusable("", "\n".join(map(str, skipped)) or "it lists no server.")
+            document = parse(file.read(MAX_FILE_BYTES + 1), path)
+        entries = _chosen(
+            entries_in(document, selection.remotes, selection.project), selection.name
+        )
+        servers, skipped = _read(entries, answers, without_authorization)
     except OSError as error:
         raise InvalidInput(f"{path}: {error.strerror}.") from None
     except Unusable as error:
@@ -82,17 +89,43 @@ def servers_in(
 
 
 def _chosen(entries: Sequence[Entry], name: str | None) -> Sequence[Entry]:
-    if name and len(entries) == 1:
-        return [Entry(name, entries[0].read)]
-    names = [entry.name for entry in entries]
-    chosen = [entry for entry in entries if not name or entry.name == handle(name)]
-    if name and not chosen:
-        raise Unusable("", f"it has no server {name}. It has: {excerpt(', '.join(names))}.")
-    for entry in chosen:
-        if not entry.name or names.count(entry.name) > 1:
+    if not name or not entries:
+        return entries
+    if len(entries) == 1:
+        return [replace(entries[0], name=name)]
+    if chosen := [entry for entry in entries if entry.name == handle(name)]:
+        return chosen
+    names = ", ".join(dict.fromkeys(entry.name for entry in entries))
+    raise Unusable("", f"it has no server {name}. It has: {excerpt(names)}.")
+
+
+def _read(
+    entries: Sequence[Entry], answers: Answers, without_authorization: bool
+) -> tuple[dict[str, Server], list[NotRemote]]:
+    """The servers by name, and why the other entries were skipped."""
+    servers: dict[str, Server] = {}
+    skipped = []
+    for entry in entries:
+        try:
+            server = entry.read(answers, without_authorization)
+        except NotRemote as reason:
+            skipped.append(reason)
+            continue
+        if not entry.name:
             raise Unusable(
-                "",
-                f"its servers do not each give a name of their own ({entry.name or 'none'})."
-                " Rename them, or keep one in the file and give it a NAME.",
+                entry.place,
+                "the server has no name in Latin letters. Name it in the file, or keep only this"
+                " server and give it a NAME.",
             )
-    return chosen
+        if entry.name in servers:
+            places = [each.place for each in entries if each.name == entry.name]
+            in_projects = entry.place.startswith("projects[")
+            raise Unusable(
+                excerpt(", ".join(places), 1000),
+                f"these servers do not each have a name of their own ({entry.name}). "
+                + ("Choose with --project." if in_projects else "Rename them, or keep one."),
+            )
+        servers[entry.name] = server
+    if not servers:
+        raise Unusable("", "\n".join(map(str, skipped)) or "it lists no server.")
+    return servers, skipped

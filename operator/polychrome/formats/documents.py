@@ -1,57 +1,56 @@
 """Telling which kind of file `polychrome add -f` was given."""
 
-import json
-import re
+from collections.abc import Sequence
 from typing import Any
 
-import json5
-
-from polychrome.catalog.limits import KIB
-from polychrome.formats import mcp_json, server_json
-from polychrome.formats.entries import Entry, Unusable, expect
-
-MAX_FILE_BYTES = 256 * KIB
+from polychrome.formats import clients, server_json
+from polychrome.formats.entries import Entry, Unusable
+from polychrome.formats.mcp_json import is_server
 
 
-def entries_in(data: bytes) -> list[Entry]:
-    if len(data) > MAX_FILE_BYTES:
-        raise Unusable("", f"it is over {MAX_FILE_BYTES // KIB} KiB. Keep only the servers in it.")
-    if not data.strip():
-        raise Unusable("", "it is empty.")
-    document = _parse(data)
+def entries_in(document: Any, remotes: Sequence[str], project: str | None) -> list[Entry]:
+    """`remotes` chooses among those of a server.json, and `project` among a client's projects."""
+    published = _server_jsons(document)
+    if not published and (configured := clients.entries(document, project)) is not None:
+        if remotes:
+            raise Unusable("", "--remote goes with a server.json. Pick a server here by NAME.")
+        return configured
+    if not published and isinstance(document, dict) and {"apiVersion", "kind"} & set(document):
+        raise Unusable("", "it is a manifest. Use `kubectl apply -f`.")
+    if not published and isinstance(document, dict) and "name" in document:
+        published = {"": document}
+    if not published:
+        raise Unusable(
+            "",
+            "it is neither a server.json nor a client's configuration with servers under a key"
+            " such as mcpServers, servers or mcp_servers.",
+        )
+    if project is not None:
+        raise Unusable("", "--project goes with a client's file that lists projects.")
+    return [server_json.entry(each, place, remotes) for place, each in published.items()]
+
+
+def _server_jsons(document: Any) -> dict[str, Any]:
+    """By their place in the document, which may be a registry's reply."""
     match document:
-        case {"server": server}:
-            return [server_json.entry(server, "server")]
-        case {"servers": list(replies)}:
-            return [
-                server_json.entry(
-                    expect(each, dict, f"servers[{n}]").get("server"), f"servers[{n}].server"
-                )
-                for n, each in enumerate(replies)
-            ]
-        case {"mcpServers": _}:
-            return mcp_json.entries(document, "mcpServers")
-        case {"servers": _}:
-            return mcp_json.entries(document, "servers")
-        case {"kind": "ToolService"}:
-            raise Unusable("", "it is a manifest. Use `kubectl apply -f`.")
-        case {"name": _} | {"remotes": _}:
-            return [server_json.entry(document, "")]
-    raise Unusable("", "it is neither a server.json nor an mcp.json with mcpServers or servers.")
-
-
-def _parse(data: bytes) -> Any:
-    try:
-        # Editors let people keep comments and trailing commas in an mcp.json.
-        return json5.loads(data.decode(json.detect_encoding(data)), allow_duplicate_keys=False)
-    except UnicodeDecodeError as error:
-        raise Unusable(f"byte {error.start}", "it is not Unicode text. Save it as UTF-8.") from None
-    except RecursionError:
-        raise Unusable("", "it is nested too deep.") from None
-    except ValueError as error:
-        if place := re.match(r"<string>:(\d+) .* at column (\d+)", str(error), re.DOTALL):
-            hint = " For a ToolService manifest, use `kubectl apply -f`." * (b"apiVersion:" in data)
-            raise Unusable(
-                f"line {place[1]}, column {place[2]}", f"this is not JSON.{hint}"
-            ) from None
-        raise Unusable("", f"{error}.") from None
+        case {"servers": list(items)}:
+            listed = {f"servers[{n}]": each for n, each in enumerate(items)}
+        case list(items):
+            listed = {f"[{n}]": each for n, each in enumerate(items)}
+        case _:
+            listed = {"": document}
+    found = {}
+    for place, item in listed.items():
+        match item:
+            case {"remotes": list()} | {"packages": list()}:
+                found[place] = item
+            case {"server": dict(server)} if "name" in server and not is_server(server):
+                found[f"{place}.server".lstrip(".")] = server
+            case {"name": str(name)} if place and "/" in name and not is_server(item):
+                found[place] = item
+    # One item of a registry's reply tells what the others are.
+    return found and found | {
+        place: item
+        for place, item in listed.items()
+        if place not in found and f"{place}.server".lstrip(".") not in found
+    }

@@ -1,7 +1,7 @@
 """A server as a file describes it, whichever format that is. No error here quotes a value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -16,6 +16,17 @@ T = TypeVar("T")
 
 SEEN_BY_ALL = "and everyone who can read the ToolService would see it. Send it in a header."
 
+NOT_TAKEN = "is not taken over"
+# The value of a key that its object has twice. That is an error only if the key is read.
+DUPLICATE = object()
+
+_TRANSPORTS = dict.fromkeys(
+    ("http", "https", "httponly", "httpstream", "streamable", "streamablehttp", "streaminghttp"),
+    "streamable-http",
+) | dict.fromkeys(("sse", "sseonly", "httpsse"), "sse")
+_EITHER_TRANSPORT = ("", "remote", "url", "mcp", "auto", "httpfirst", "ssefirst")
+_USUAL_HEADERS = ("accept", "accept-encoding", "connection", "content-type")
+_SAMPLE_VALUE = re.compile(r"<[^<>]+>|(?<![a-z0-9])your[-_ ]", re.IGNORECASE)
 _KINDS = {str: "a string", dict: "an object", list: "a list", bool: "true or false"}
 
 
@@ -58,9 +69,40 @@ class Server:
 
 @dataclass(frozen=True)
 class Entry:
+    """A server in a file, before its variables have values."""
+
     name: str
+    place: str
     read: Callable[[Lookup, bool], Server]
     """Takes the variables' values, and whether to leave `Authorization` out."""
+
+
+@dataclass(repr=False)
+class HeaderSet:
+    """A server's headers as they are gathered, with notes on those that need attention."""
+
+    without_authorization: bool
+    values: dict[str, Value] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def wants(self, name: str, place: str) -> bool:
+        name = name.lower()
+        if not re.match(RESERVED_HEADERS, name):
+            return not (self.without_authorization and name == "authorization")
+        if name not in _USUAL_HEADERS:
+            self.notes.append(f"{place} {NOT_TAKEN}: the transport sets that header itself.")
+        return False
+
+    def add(self, name: str, value: Value, place: str, *, overrides: bool = False) -> None:
+        text = value.text.strip()
+        for other in [each for each in self.values if each.lower() == name.lower()]:
+            if self.values.pop(other).text != text and not overrides:
+                raise Unusable(place, f"{excerpt(name)} is given twice. Keep one.")
+        if _SAMPLE_VALUE.search(text):
+            self.notes.append(f"{place} looks like a placeholder. Put the real value in its place.")
+        # Files seldom say what is secret, so a value stays in the open only if it looks harmless.
+        secret = value.secret or sounds_secret(name) or looks_like_token(text)
+        self.values[name] = Value(text, secret)
 
 
 def member(parent: Json, key: str, kind: type[T], place: str) -> T | None:
@@ -69,27 +111,31 @@ def member(parent: Json, key: str, kind: type[T], place: str) -> T | None:
 
 
 def expect(value: Any, kind: type[T], place: str) -> T:
+    if value is DUPLICATE:
+        raise Unusable(place, "Duplicate key. Keep one of the two.")
+    if isinstance(value, str):
+        # The JSON5 and YAML parsers leave an escaped emoji as two surrogates.
+        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if not isinstance(value, kind):
         raise Unusable(place, f"must be {_KINDS[kind]}.")
     return value
 
 
-def handle(text: str) -> str:
-    """A name for a ToolService, from whatever the file calls the server."""
-    return re.sub("[^a-z0-9]+", "-", text.lower())[:63].strip("-")
-
-
-def is_wanted(header: str, *, without_authorization: bool) -> bool:
-    """Clients' files often spell out `Accept` or `Content-Type`, which the transport sets."""
-    name = header.lower()
-    skipped = without_authorization and name == "authorization"
-    return not skipped and not re.match(RESERVED_HEADERS, name)
-
-
-def header_value(name: str, value: Value) -> Value:
-    """Files seldom say what is secret, so a value stays in the open only if it looks harmless."""
-    secret = value.secret or sounds_secret(name) or looks_like_token(value.text)
-    return Value(value.text.strip(), secret)
+def transport_of(stated: Mapping[str, str], url: str) -> str:
+    """`stated` has what the file says of the transport, by place."""
+    words = {place: re.sub("[^a-z]", "", text.lower()) for place, text in stated.items()}
+    for place, word in words.items():
+        if word not in _TRANSPORTS and word not in _EITHER_TRANSPORT:
+            raise NotRemote(place, "must be http or sse.")
+    named = {_TRANSPORTS[word] for word in words.values() if word in _TRANSPORTS}
+    if len(named) > 1:
+        raise Unusable(" and ".join(words), "name different transports. Keep one.")
+    if named:
+        return named.pop()
+    # Such clients try both. By convention, the last segment of the path tells which will work.
+    last = urlsplit(url).path.rstrip("/").rpartition("/")[2]
+    is_sse = last == "sse" or ("ssefirst" in words.values() and last != "mcp")
+    return "sse" if is_sse else "streamable-http"
 
 
 def checked_url(url: Value, place: str) -> str:
@@ -98,6 +144,8 @@ def checked_url(url: Value, place: str) -> str:
         urlsplit(text)
     except ValueError:
         raise Unusable(place, "is not a URL.") from None
+    if text.lower().startswith(("ws://", "wss://")):
+        raise NotRemote(place, "is a WebSocket. Only streamable HTTP and SSE are supported.")
     if url.secret:
         raise Unusable(place, f"would hold a credential, {SEEN_BY_ALL}")
     return text

@@ -1,107 +1,162 @@
-"""The `mcp.json` of MCP clients: Claude, Cursor, VS Code and their like."""
+"""One server in the configuration of an MCP client, such as an `mcp.json`."""
 
-import re
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from polychrome.api.credentials import sounds_secret
 from polychrome.api.model import Json
-from polychrome.api.text import excerpt
+from polychrome.formats.bridges import Bridge, bridge_in
+from polychrome.formats.client_headers import read_headers
 from polychrome.formats.entries import (
+    DUPLICATE,
+    NOT_TAKEN,
     Entry,
+    HeaderSet,
     Lookup,
     NotRemote,
     Server,
-    Unusable,
-    Value,
-    Variable,
     checked_url,
-    expect,
-    handle,
-    header_value,
-    is_wanted,
-    member,
+    transport_of,
 )
+from polychrome.formats.naming import handle, name_from_url
+from polychrome.formats.settings import Setting, Settings, plain_key
+from polychrome.formats.variables import Variables
 
-_PLACEHOLDER = re.compile(r"\$\{(?:(env|input):)?([^{}:]+)(?::-([^{}]*))?\}")
-_TRANSPORTS = {"http": "streamable-http", "streamablehttp": "streamable-http", "sse": "sse"}
-_BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z][A-Z0-9_]*)$")
-_UNREAD = {
-    "includeTools": "hide the other tools with spec.tools.NAME.disabled.",
-    "oauth": "no person can log in for the operator. See spec.auth.oauth2.",
+DISABLED = "is disabled in this file."
+
+_URL_KEYS = ("httpUrl", "url", "serverUrl", "uri", "baseUrl", "endpoint")
+_COMMAND_KEYS = ("command", "cmd", "path")
+_NESTED_KEYS = ("transport", "command", "requestInit", "requestOptions", "eventSourceInit")
+_LOCATING_KEYS = {plain_key(key) for key in (*_URL_KEYS, "command", "cmd")}
+# These label the server in the client's own interface.
+_LABELS = ("name", "id", "serverLabel", "displayName", "title", "icon", "iconPath", "source")
+_HIDE_OTHERS = "hide the other tools with spec.tools.NAME.disabled."
+_NO_LOGIN = "no person can log in for the operator. See spec.auth.oauth2."
+_OWN_GATES = "Polychrome's own gates decide what needs approval. See `polychrome trust`."
+_TIMEOUTS = "set --check-timeout for checks, and spec.tools.NAME.tier for calls."
+_ADVICE = {
+    plain_key(key): advice
+    for advice, keys in {
+        _HIDE_OTHERS: "includeTools enabledTools allowedTools availableTools tools",
+        _NO_LOGIN: "oauth requiresOAuth authProviderType",
+        _OWN_GATES: "autoApprove alwaysAllow trust",
+        _TIMEOUTS: "timeout initTimeout connectionTimeout startupTimeoutSec toolTimeoutSec",
+        "give a token with --token-prompt, or see spec.auth.": "auth token apiKey headersHelper",
+        "use --needs-approval or --approval-tool.": "needsApproval requireApproval approvalTools",
+        "see spec.tls.": "tls caBundlePath clientCertificate verifySsl",
+    }.items()
+    for key in keys.split()
 }
 
 
-def entries(document: Json, key: str) -> list[Entry]:
-    inputs = member(document, "inputs", list, "") or []
-    declared = {str(each.get("id")): each for each in inputs if isinstance(each, dict)}
-    return [
-        Entry(handle(name), partial(_read, entry, f"{key}.{excerpt(name)}", declared))
-        for name, entry in expect(document[key], dict, key).items()
-    ]
+def is_server(value: Any) -> bool:
+    """Whether this says where a server is, or how to start one."""
+    nested = (value.get(key) for key in ("transport", "command") if isinstance(value, dict))
+    return has_location(value) or any(map(has_location, nested))
+
+
+def has_location(value: Any) -> bool:
+    """Whether this has a URL or a command itself. A map of servers never has."""
+    return isinstance(value, dict) and any(
+        plain_key(key) in _LOCATING_KEYS and (isinstance(each, str | list) or each is DUPLICATE)
+        for key, each in value.items()
+    )
+
+
+def entry(name: str, given: Any, place: str, inputs: Json, skip_reason: str | None) -> Entry:
+    read = partial(_read, given, place, inputs, skip_reason)
+    if handle(name) or not isinstance(given, dict):
+        return Entry(handle(name), place, read)
+    settings = Settings(given, place)
+    settings.flatten(*_NESTED_KEYS)
+    url = settings.take(*_URL_KEYS)
+    return Entry(name_from_url(url.of(str)) if url else "", place, read)
 
 
 def _read(
-    given: object, place: str, inputs: Json, lookup: Lookup, without_authorization: bool
+    given: Any,
+    place: str,
+    inputs: Json,
+    skip_reason: str | None,
+    lookup: Lookup,
+    without_authorization: bool,
 ) -> Server:
-    entry = expect(given, dict, place)
-    url_key = next((key for key in ("url", "serverUrl", "httpUrl") if entry.get(key)), None)
-    if url_key is None and entry.get("command"):
-        raise NotRemote(
-            place, "runs a local command. Serve it over HTTP, and register that URL instead."
-        )
-    if entry.get("disabled") is True:
-        raise NotRemote(place, "is disabled in this file.")
-    if url_key is None:
-        raise Unusable(place, "has no url.")
+    settings = Settings({} if given is None else given, place)
+    settings.flatten(*_NESTED_KEYS)
+    if skip_reason or _is_disabled(settings):
+        raise NotRemote(place, skip_reason or DISABLED)
+    groups = settings.take_all("env", "envs", "environment")
+    env = {each.key: each for group in groups if group.value for each in group.members()}
+    stated = settings.take_all("transport", "transportType", "type")
+    bridge = None
+    if not (template := settings.take(*_URL_KEYS)):
+        bridge = _bridge(settings, env)
+        template, env = bridge.urls[0], bridge.env
+        stated = [bridge.transport] if bridge.transport else []
+    elif plain_key(template.key) == "httpurl":
+        stated = stated or [Setting("", "http", template.place)]
 
-    def filled(template: object, where: str) -> Value:
-        return _fill(expect(template, str, where), where, inputs, lookup)
-
-    url = checked_url(filled(entry[url_key], f"{place}.{url_key}"), f"{place}.{url_key}")
-    headers = {
-        name: header_value(name, filled(value, f"{place}.headers.{excerpt(name)}"))
-        for name, value in (member(entry, "headers", dict, place) or {}).items()
-        if value not in (None, "") and is_wanted(name, without_authorization=without_authorization)
+    variables = Variables(lookup, inputs, env)
+    url = checked_url(variables.fill(template), template.place)
+    transport = transport_of({each.place: each.of(str) for each in stated}, url)
+    headers = HeaderSet(without_authorization)
+    read_headers(settings, bridge, variables, headers)
+    tools, patterns = _disabled_tools(settings, bridge)
+    version = settings.take_if(str, "version")
+    spec = {
+        "remotes": [{"url": url, "transport": transport}],
+        "version": version[0].value.strip() if version else None,
+        "description": settings.text("description"),
+        "tools": {name: {"disabled": True} for name in tools},
     }
-    spec: Json = {"remotes": [{"url": url, "transport": _transport(entry, url, place)}]}
-    if description := member(entry, "description", str, place):
-        spec["description"] = description
-    if disabled := _disabled_tools(entry, place):
-        spec["tools"] = {name: {"disabled": True} for name in disabled}
-    notes = (
-        f"{place}.{key} is not taken over: {way}" for key, way in _UNREAD.items() if entry.get(key)
-    )
-    return Server(spec, headers, tuple(notes))
-
-
-def _disabled_tools(entry: Json, place: str) -> list[str]:
-    return [
-        expect(name, str, f"{place}.{key}")
-        for key in ("disabledTools", "excludeTools")
-        for name in member(entry, key, list, place) or ()
+    unused = [each.place for name, each in env.items() if name not in variables.used]
+    notes = [
+        *headers.notes,
+        *(f"{at} {NOT_TAKEN}: name each tool in spec.tools, without wildcards." for at in patterns),
+        *(f"{at} {NOT_TAKEN}." for at in [*(bridge.unread if bridge else ()), *unused]),
+        *_unread_notes(settings),
     ]
+    return Server({key: each for key, each in spec.items() if each}, headers.values, tuple(notes))
 
 
-def _transport(entry: Json, url: str, place: str) -> str:
-    stated = member(entry, "type", str, place) or member(entry, "transport", str, place)
-    if not stated:
-        # These clients try both. The SSE path is by convention the only one so named.
-        return "sse" if url.partition("?")[0].rstrip("/").endswith("/sse") else "streamable-http"
-    if transport := _TRANSPORTS.get(re.sub("[^a-z]", "", stated.lower())):
-        return transport
-    raise Unusable(f"{place}.type", "must be http or sse.")
+def _is_disabled(settings: Settings) -> bool:
+    off, on, active = (settings.flag(key) for key in ("disabled", "enabled", "isActive"))
+    return off is True or on is False or active is False
 
 
-def _fill(template: str, place: str, inputs: Json, lookup: Lookup) -> Value:
-    secret = False
+def _bridge(settings: Settings, env: dict[str, Setting]) -> Bridge:
+    parts = settings.take_all(*_COMMAND_KEYS, "args")
+    if not parts:
+        raise NotRemote(settings.place, "has no url.")
+    command = [
+        word
+        for part in parts
+        for word in (part.items() if isinstance(part.value, list) else [part])
+    ]
+    # Another program's arguments are none of our business, whatever their types.
+    words = [word for word in command if not isinstance(word.value, float | dict | list | None)]
+    if bridge := bridge_in(words, env):
+        return bridge
+    raise NotRemote(
+        settings.place, "runs a local command. Serve it over HTTP, and register that URL instead."
+    )
 
-    def value(match: re.Match[str]) -> str:
-        nonlocal secret
-        source, name, default = match.groups()
-        declared = inputs.get(name, {}) if source == "input" else {}
-        hidden = declared.get("password") is True or sounds_secret(name)
-        secret |= hidden
-        default = member(declared, "default", str, "inputs") or default
-        return lookup(Variable(name, place, hidden, True, default, source != "input")) or ""
 
-    return Value(_PLACEHOLDER.sub(value, _BARE_VARIABLE.sub(r"${\1}", template)), secret)
+def _disabled_tools(settings: Settings, bridge: Bridge | None) -> tuple[list[str], list[str]]:
+    """Their names, and the places of those that are patterns."""
+    groups = settings.take_all("disabledTools", "excludeTools", "excludedTools")
+    tools = [each for group in groups for each in group.items()]
+    tools += bridge.ignored_tools if bridge else []
+    return (
+        [each.value.strip() for each in tools if "*" not in each.of(str)],
+        [each.place for each in tools if "*" in each.value],
+    )
+
+
+def _unread_notes(settings: Settings) -> Iterator[str]:
+    settings.take_all(*_LABELS, "envKeys")
+    for each in settings.unread():
+        advice = _ADVICE.get(plain_key(each.key))
+        is_off = each.value in (False, "false") and plain_key(each.key) in ("oauth", "trust")
+        if not is_off and each.value != ["*"]:
+            yield f"{each.place} {NOT_TAKEN}{f': {advice}' if advice else '.'}"

@@ -1,19 +1,23 @@
-"""The MCP registry's `server.json`, schema 2025-12-11."""
+"""The MCP registry's `server.json`, written in schema 2025-12-11 and read in older ones too."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from polychrome.api.credentials import keys_in, sounds_secret
 from polychrome.api.errors import InvalidInput
 from polychrome.api.model import Json
 from polychrome.api.names import TOKEN_AUDIENCE
-from polychrome.api.text import excerpt
+from polychrome.api.text import excerpt, plain_url
 from polychrome.api.toolservice import ToolService
+from polychrome.formats import remotes as choosing
 from polychrome.formats.entries import (
+    NOT_TAKEN,
     Entry,
+    HeaderSet,
     Lookup,
     NotRemote,
     Server,
@@ -22,117 +26,164 @@ from polychrome.formats.entries import (
     Variable,
     checked_url,
     expect,
-    handle,
-    header_value,
-    is_wanted,
     member,
+    transport_of,
 )
+from polychrome.formats.naming import name_from_registry
+from polychrome.formats.settings import Setting, Settings
 
 _SCHEMA = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
 _MAX_NAME = 200
 _NAME = re.compile(rf"(?=.{{3,{_MAX_NAME}}}$)[a-zA-Z0-9.-]+/[a-zA-Z0-9._-]+")
 _NOT_ONE_VERSION = re.compile(r"^latest$|^[\^~<>=*]|\.[x*]($|\.)| - |\|\|")
-_PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
+_PLACEHOLDER = re.compile(r"\$?\{([\w.-]+)\}")
 _MAX_DESCRIPTION = 100
 _ASKED: Json = {"isRequired": True, "isSecret": True}
 
 
-def entry(given: object, place: str) -> Entry:
-    server = expect(given, dict, place)
-    name = member(server, "name", str, place) or ""
-    owner, _, own = name.strip().rpartition("/")
-    # `com.example/mcp` is better known as `example`.
-    generic = handle(own) in ("mcp", "server", "mcp-server") and owner
-    return Entry(
-        handle(owner.rpartition(".")[2] if generic else own), partial(_read, server, place)
-    )
+@dataclass(frozen=True, repr=False)
+class _Remote:
+    """An item of `remotes`, before its variables have values."""
+
+    url: str
+    transport: str
+    headers: list[Setting]
+    variables: Json
+    unread: list[str]
+
+    @property
+    def header_source(self) -> object:
+        declared = [each.value for each in self.headers]
+        templates = (each.get("value") for each in declared if isinstance(each, dict))
+        uses_variables = any(isinstance(each, str) and "{" in each for each in templates)
+        return declared, self.variables if uses_variables else None
 
 
-def _read(server: Json, place: str, lookup: Lookup, without_authorization: bool) -> Server:
-    prefix = f"{place}.remotes".lstrip(".")
-    listed = member(server, "remotes", list, place)
-    if not listed:
-        cause = "has only packages to run locally" if server.get("packages") else "has no remotes"
-        raise NotRemote(
-            place, f"the server {cause}. Serve it over HTTP, and register that URL instead."
-        )
-    remotes = {
-        f"{prefix}[{n}]": expect(each, dict, f"{prefix}[{n}]") for n, each in enumerate(listed)
-    }
-    first_place, first = next(iter(remotes.items()))
+def entry(given: object, place: str, wanted: Sequence[str]) -> Entry:
+    """`wanted` has parts of the URLs of the remotes to take."""
+    name = Settings(given, place).text("name") or ""
+    return Entry(name_from_registry(name), place, partial(_read, given, place, wanted))
+
+
+def _read(
+    given: object, place: str, wanted: Sequence[str], lookup: Lookup, without_authorization: bool
+) -> Server:
+    server = Settings(given, place)
+    remotes, notes = _remotes(server)
+    chosen = choosing.chosen({at: each.url for at, each in remotes.items()}, wanted)
+    first = remotes[chosen[0]]
     # A service has one set of headers, and those meant for one remote must not go to another.
-    others = [at for at, each in remotes.items() if _header_source(each) != _header_source(first)]
+    taken = [at for at in chosen if remotes[at].header_source == first.header_source]
+    for at, each in remotes.items():
+        if at in taken:
+            notes += [f"{unread} {NOT_TAKEN}." for unread in each.unread]
+        elif at in chosen:
+            notes.append(f"{at} is left out: it takes other headers than {chosen[0]}.")
+        else:
+            notes.append(
+                f"{at} is left out: {plain_url(each.url)} may not serve the same data as"
+                f" {plain_url(first.url)}. Choose with --remote."
+            )
     spec: Json = {
-        "version": _version(server, place),
-        "serverName": member(server, "name", str, place),
-        "description": member(server, "description", str, place),
-        "remotes": [_remote(each, at, lookup) for at, each in remotes.items() if at not in others],
+        "version": _version(server),
+        "serverName": (server.text("name") or "").strip(),
+        "description": server.text("description"),
+        "remotes": [_filled_remote(remotes[at], at, lookup) for at in taken],
     }
+    headers = HeaderSet(without_authorization)
+    for header in first.headers:
+        _add_header(headers, header, first.variables, lookup)
+    misplaced = server.take_all("headers", "auth", "authentication", "authorization", "url")
+    notes += [
+        f"{each.place} {NOT_TAKEN}: a remote has its own url and headers." for each in misplaced
+    ]
     return Server(
         {key: value for key, value in spec.items() if value},
-        _headers(first, first_place, lookup, without_authorization),
-        tuple(f"{at} is left out: it takes other headers than {first_place}." for at in others),
+        headers.values,
+        (*notes, *headers.notes),
     )
 
 
-def _header_source(remote: Json) -> object:
-    headers = remote.get("headers") or None
-    return headers, remote.get("variables") if _PLACEHOLDER.search(str(headers)) else None
+def _remotes(server: Settings) -> tuple[dict[str, _Remote], list[str]]:
+    """Those that can be dialled, by place, and notes on the others."""
+    remotes, skipped = {}, []
+    for item in server.items("remotes"):
+        try:
+            remotes[item.place] = _remote(Settings(item.value, item.place))
+        except NotRemote as reason:
+            skipped.append(reason)
+    if remotes:
+        return remotes, [f"Skipped {reason}" for reason in skipped]
+    if skipped:
+        raise skipped[0]
+    cause = "has only packages to run locally" if server.items("packages") else "has no remotes"
+    raise NotRemote(
+        server.place, f"the server {cause}. Serve it over HTTP, and register that URL instead."
+    )
 
 
-def _version(server: Json, place: str) -> str | None:
+def _remote(remote: Settings) -> _Remote:
+    remote.flatten("transport")
+    at = f"{remote.place}.url"
+    url = checked_url(Value(expect(remote.text("url"), str, at), False), at)
+    stated = remote.take_all("type", "transportType", "transport")
+    transport = transport_of({each.place: each.of(str) for each in stated}, url)
+    headers, variables = remote.items("headers"), remote.mapping("variables")
+    remote.take_all("name", "description")
+    return _Remote(url, transport, headers, variables, [each.place for each in remote.unread()])
+
+
+def _version(server: Settings) -> str | None:
     """None if it names no single version, so that one is asked for."""
-    version = (member(server, "version", str, place) or "").strip()
+    detail = Settings(server.mapping("versionDetail"), f"{server.place}.version_detail".lstrip("."))
+    version = (server.text("version") or detail.text("version") or "").strip()
     return None if _NOT_ONE_VERSION.search(version) else version
 
 
-def _remote(remote: Json, place: str, lookup: Lookup) -> Json:
-    transport = member(remote, "type", str, place)
-    if transport not in ("streamable-http", "sse"):
-        raise Unusable(f"{place}.type", "must be streamable-http or sse.")
-    template = expect(remote.get("url"), str, f"{place}.url")
-    variables = member(remote, "variables", dict, place) or {}
-    url = _fill(template, variables, f"{place}.url", lookup, required=True)
+def _filled_remote(remote: _Remote, place: str, lookup: Lookup) -> Json:
+    url = _fill(remote.url, remote.variables, f"{place}.url", lookup, required=True)
     assert url is not None
-    return {"url": checked_url(url, f"{place}.url"), "transport": transport}
+    return {"url": checked_url(url, f"{place}.url"), "transport": remote.transport}
 
 
-def _headers(
-    remote: Json, place: str, lookup: Lookup, without_authorization: bool
-) -> dict[str, Value]:
-    headers: dict[str, Value] = {}
-    for number, given in enumerate(member(remote, "headers", list, place) or ()):
-        at = f"{place}.headers[{number}]"
-        header = expect(given, dict, at)
-        name = expect(header.get("name"), str, f"{at}.name")
-        if name.lower() in map(str.lower, headers):
-            raise Unusable(at, f"{excerpt(name)} is given twice. Keep one.")
-        if not is_wanted(name, without_authorization=without_authorization):
-            continue
-        variables = (member(remote, "variables", dict, place) or {}) | (
-            member(header, "variables", dict, at) or {}
-        )
-        if (value := _input(name, header, at, lookup, variables, required=False)) and value.text:
-            headers[name] = header_value(name, value)
-    return headers
+def _add_header(headers: HeaderSet, given: Setting, variables: Json, lookup: Lookup) -> None:
+    header = Settings(given.value, given.place)
+    name = expect(header.text("name"), str, f"{given.place}.name").strip()
+    if not headers.wants(name, given.place):
+        return
+    value = _input(name, header, lookup, variables | header.mapping("variables"), required=False)
+    if not (value and value.text.strip()):
+        return
+    # Asked for an Authorization header, people give the token alone.
+    asked = not given.value.get("value")
+    if asked and name.lower() == "authorization" and " " not in value.text.strip():
+        value = Value(f"Bearer {value.text.strip()}", True)
+    headers.add(name, value, given.place)
 
 
 def _input(
-    name: str, declared: Json, place: str, lookup: Lookup, variables: Json, *, required: bool
+    name: str,
+    declared: Settings,
+    lookup: Lookup,
+    variables: Json,
+    *,
+    required: bool,
+    secret: bool = False,
 ) -> Value | None:
     """A header's or a variable's value: fixed by the file, or else the user's to give."""
-    secret = bool(member(declared, "isSecret", bool, place)) or sounds_secret(name)
-    required |= bool(member(declared, "isRequired", bool, place))
-    if (fixed := member(declared, "value", str, place)) is not None:
-        value = _fill(fixed, variables, place, lookup, required=required, secret=secret)
+    place = declared.place
+    secret |= bool(declared.flag("isSecret")) or sounds_secret(name)
+    required |= bool(declared.flag("isRequired"))
+    if fixed := declared.take("value"):
+        value = _fill(fixed.as_text(), variables, place, lookup, required=required, secret=secret)
         return value and Value(value.text, value.secret or secret)
-    default = member(declared, "default", str, place)
-    text = lookup(Variable(name, place, secret, required, default))
+    default = declared.take("default")
+    text = lookup(Variable(name, place, secret, required, default.as_text() if default else None))
     if text is None:
         return None
-    choices = member(declared, "choices", list, place)
+    choices = [each.as_text() for each in declared.items("choices")]
     if choices and text not in choices:
-        raise Unusable(place, f"{name} must be one of {excerpt(', '.join(map(str, choices)))}.")
+        raise Unusable(place, f"{name} must be one of {excerpt(', '.join(choices))}.")
     return Value(text, secret)
 
 
@@ -147,15 +198,14 @@ def _fill(
 ) -> Value | None:
     values: dict[str, Value | None] = {}
     for name in dict.fromkeys(_PLACEHOLDER.findall(template)):
-        declared = member(variables, name, dict, f"{place}.variables") or {}
-        declared = declared | {"isSecret": True} if secret else declared
-        values[name] = _input(name, declared, place, lookup, {}, required=required)
+        declared = Settings(member(variables, name, dict, f"{place}.variables") or {}, place)
+        values[name] = _input(name, declared, lookup, {}, required=required, secret=secret)
         if not (values[name] or secret or name in variables):
-            values[name] = Value(f"{{{name}}}", False)  # Undeclared braces are text.
+            del values[name]  # Undeclared braces are text.
     found = {name: value for name, value in values.items() if value}
     if len(found) < len(values):
         return None
-    text = _PLACEHOLDER.sub(lambda match: found[match[1]].text, template)
+    text = _PLACEHOLDER.sub(lambda at: found[at[1]].text if at[1] in found else at[0], template)
     return Value(text, any(value.secret for value in found.values()))
 
 

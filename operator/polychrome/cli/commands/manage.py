@@ -28,11 +28,25 @@ def _pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) ->
         "polychrome add jira https://mcp.example.com/mcp --version 2.0 --secret jira --export",
         "polychrome add -f server.json --var tenant=acme --var-env api_key=ACME_KEY",
         "polychrome add github -f .vscode/mcp.json --version 2026.1",
+        "polychrome add -f ~/.codex/config.toml --version 1 --export",
     )
 )
 @click.argument("name", required=False)
 @click.argument("urls", metavar="[URL]...", nargs=-1)
-@click.option("-f", "--file", metavar="FILE", help="A server.json or an mcp.json; - is stdin.")
+@click.option(
+    "-f",
+    "--file",
+    metavar="FILE",
+    help="A server.json, or a client's configuration in JSON, TOML or YAML; - is stdin.",
+)
+@click.option(
+    "--remote",
+    "remotes",
+    multiple=True,
+    metavar="TEXT",
+    help="Take the server.json's remote whose URL has this text. Repeat it to add fallbacks.",
+)
+@click.option("--project", metavar="PATH", help="Take this project's servers from ~/.claude.json.")
 @click.option(
     "--var",
     "variables",

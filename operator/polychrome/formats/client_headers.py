@@ -1,0 +1,82 @@
+"""The headers and tokens of a server in a client's configuration."""
+
+import re
+from dataclasses import replace
+
+from polychrome.api.credentials import is_opaque, sounds_secret
+from polychrome.api.text import excerpt
+from polychrome.formats.bridges import Bridge
+from polychrome.formats.entries import HeaderSet, Unusable, Value, Variable
+from polychrome.formats.settings import Setting, Settings, split_header
+from polychrome.formats.variables import Variables
+
+_AUTHORIZATION = "Authorization"
+_TOKEN_KEYS = ("bearerToken", "authorizationToken", "authToken", "apiKey")
+_NO_CREDENTIAL = re.compile(r"\s*(bearer|basic|token)?\s*", re.IGNORECASE)
+
+
+def read_headers(
+    settings: Settings, bridge: Bridge | None, variables: Variables, headers: HeaderSet
+) -> None:
+    for header in _templates(settings, bridge):
+        if headers.wants(header.key, header.place):
+            _add(headers, header, variables.fill(header))
+    # Codex names variables instead. A header whose variable is not set is left out.
+    for group in settings.take_all("envHttpHeaders"):
+        for header in group.members():
+            if headers.wants(header.key, header.place):
+                variable = _named_variable(header, secret=sounds_secret(header.key))
+                _add(headers, header, variables.value(replace(variable, required=False)), True)
+    for named in settings.take_all("bearerTokenEnvVar"):
+        if headers.wants(_AUTHORIZATION, named.place):
+            token = variables.value(_named_variable(named, secret=True))
+            _add(headers, replace(named, key=_AUTHORIZATION), _bearer(token), True)
+
+
+def _templates(settings: Settings, bridge: Bridge | None) -> list[Setting]:
+    groups = settings.take_all("headers", "httpHeaders", "customHeaders")
+    templates = [header for group in groups for header in _listed(group)]
+    tokens = settings.take_if(str, *_TOKEN_KEYS)
+    if bridge:
+        templates += bridge.headers
+        tokens += bridge.bearer_tokens
+    return templates + [
+        Setting(_AUTHORIZATION, _bearer(Value(token.as_text(), True)).text, token.place)
+        for token in tokens
+    ]
+
+
+def _listed(group: Setting) -> list[Setting]:
+    if not isinstance(group.value, list):
+        return [replace(each, key=each.key.strip()) for each in group.members()]
+    return [
+        split_header(each) if isinstance(each.value, str) else _pair(each) for each in group.items()
+    ]
+
+
+def _pair(item: Setting) -> Setting:
+    pair = Settings(item.value, item.place)
+    name, value = pair.text("name", "key"), pair.take("value")
+    if not (name and value):
+        raise Unusable(item.place, "needs a name and a value.")
+    return replace(value, key=name.strip())
+
+
+def _bearer(token: Value) -> Value:
+    return Value(f"Bearer {re.sub(r'(?i)^bearer ', '', token.text.strip())}", True)
+
+
+def _named_variable(setting: Setting, *, secret: bool) -> Variable:
+    name = setting.of(str).strip()
+    # People do put the token itself here, and messages show the names of variables.
+    if not re.fullmatch(r"[A-Za-z_]\w*", name) or (is_opaque(name) and not name.isupper()):
+        raise Unusable(setting.place, "must be the name of an environment variable, not its value.")
+    return Variable(name, setting.place, secret or sounds_secret(name), from_environment=True)
+
+
+def _add(headers: HeaderSet, header: Setting, value: Value, overrides: bool = False) -> None:
+    filled = value.text != header.value
+    if not value.text.strip() or (filled and _NO_CREDENTIAL.fullmatch(value.text)):
+        headers.notes.append(f"{header.place} has no value, so it sets no {excerpt(header.key)}.")
+    else:
+        headers.add(header.key, value, header.place, overrides=overrides)

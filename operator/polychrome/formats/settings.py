@@ -1,0 +1,114 @@
+"""Reading an object whose keys each program spells its own way."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from polychrome.api.model import Json
+from polychrome.api.text import excerpt
+from polychrome.formats.entries import Unusable, expect
+
+T = TypeVar("T")
+
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+
+
+def plain_key(key: str) -> str:
+    """The same for camelCase, snake_case and kebab-case."""
+    return re.sub(r"[-_.\s]", "", key.lower())
+
+
+@dataclass(frozen=True, repr=False)
+class Setting:
+    """A value in a file, with its place for messages."""
+
+    key: str
+    value: Any
+    place: str
+
+    def of(self, kind: type[T]) -> T:
+        return expect(self.value, kind, self.place)
+
+    def as_text(self) -> str:
+        """Whole numbers and booleans have one spelling, so they may lack their quotes."""
+        return str(self.value).lower() if isinstance(self.value, int) else self.of(str)
+
+    def as_flag(self) -> bool:
+        if isinstance(self.value, str | int) and (word := self.as_text().strip().lower()) in _FLAGS:
+            return _FLAGS[word]
+        return self.of(bool)
+
+    def items(self) -> list["Setting"]:
+        return [Setting("", each, f"{self.place}[{n}]") for n, each in enumerate(self.of(list))]
+
+    def members(self) -> list["Setting"]:
+        """Those that have a value."""
+        return [
+            Setting(key, each, f"{self.place}.{excerpt(key)}".lstrip("."))
+            for key, each in self.of(dict).items()
+            if each not in (None, "")
+        ]
+
+
+class Settings:
+    """An object's members. It tracks which were read, so that the rest can be pointed out."""
+
+    def __init__(self, given: Any, place: str) -> None:
+        self.place = place
+        self._unread = Setting("", given, place).members()
+
+    def take_all(self, *keys: str) -> list[Setting]:
+        """In the order of `keys`."""
+        return self.take_if(object, *keys)
+
+    def take(self, *keys: str) -> Setting | None:
+        """The first of `keys` that is there. The others stay unread."""
+        for key in keys:
+            if found := self.take_all(key):
+                if any(each.value != found[0].value for each in found[1:]):
+                    raise Unusable(found[1].place, f"contradicts {found[0].place}. Keep one.")
+                return found[0]
+        return None
+
+    def text(self, *keys: str) -> str | None:
+        found = self.take(*keys)
+        return found.of(str) if found else None
+
+    def flag(self, key: str) -> bool | None:
+        found = self.take(key)
+        return found.as_flag() if found else None
+
+    def mapping(self, key: str) -> Json:
+        found = self.take(key)
+        return found.of(dict) if found else {}
+
+    def items(self, key: str) -> list[Setting]:
+        found = self.take(key)
+        return found.items() if found else []
+
+    def take_if(self, kind: type, *keys: str) -> list[Setting]:
+        """Only those whose value is of this kind."""
+        taken = [each for key in keys for each in self._named(key) if isinstance(each.value, kind)]
+        self._unread = [each for each in self._unread if all(each is not one for one in taken)]
+        return taken
+
+    def flatten(self, *keys: str) -> None:
+        """Reads the members of these nested objects as if they stood beside them."""
+        for nested in self.take_if(dict, *keys):
+            self._unread += nested.members()
+
+    def unread(self) -> Iterator[Setting]:
+        return (each for each in self._unread if each.value not in ([], {}))
+
+    def _named(self, key: str) -> list[Setting]:
+        return [each for each in self._unread if plain_key(each.key) == plain_key(key)]
+
+
+def split_header(line: Setting) -> Setting:
+    """A header that is written as `Name: value`."""
+    if not (parts := re.fullmatch(r"\s*([\w.-]+)\s*:\s*(.*)", line.of(str), re.DOTALL)):
+        raise Unusable(line.place, "must be a header, written as `Name: value`.")
+    return Setting(parts[1], parts[2], line.place)

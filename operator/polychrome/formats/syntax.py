@@ -1,0 +1,113 @@
+"""From the bytes of a JSON, TOML or YAML file to its data. No error here quotes the file."""
+
+import json
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import json5
+import yaml
+
+from polychrome.api.model import Json
+from polychrome.catalog.limits import KIB, MIB
+from polychrome.formats.entries import DUPLICATE, Unusable
+
+MAX_FILE_BYTES = 16 * MIB
+# The parsers of everything but plain JSON are written in Python, and take seconds for this much.
+_MAX_SLOW_LENGTH = 256 * KIB
+
+_FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
+_TOML_START = re.compile(r"""\[\[? *[\w"'][^\],]*\]\]?\s*(#|$)|[\w."' \t-]+=""")
+# READMEs often show one member of an object, for pasting into a larger file.
+_JSON_MEMBER = re.compile(r'"[^"]+"\s*:\s*\{')
+
+
+def parse(data: bytes, filename: str) -> Any:
+    if len(data) > MAX_FILE_BYTES:
+        raise Unusable("", f"it is over {MAX_FILE_BYTES // MIB} MiB. Keep only the servers in it.")
+    try:
+        return _parse_text(data.decode(json.detect_encoding(data)), filename.lower())
+    except UnicodeDecodeError as error:
+        raise Unusable(f"byte {error.start}", "it is not Unicode text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise Unusable("", "it is nested too deep.") from None
+
+
+def _parse_text(text: str, filename: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_object)
+    except ValueError:
+        if len(text) > _MAX_SLOW_LENGTH:
+            raise Unusable(
+                "",
+                f"it is over {_MAX_SLOW_LENGTH // KIB} KiB, and not plain JSON."
+                " Keep only the servers in it.",
+            ) from None
+    if not (first := _FIRST_LINE.search(text)):
+        raise Unusable("", "it is empty.")
+    if filename.endswith((".yaml", ".yml")):
+        return _yaml(text)
+    if filename.endswith(".toml") or _TOML_START.match(first[1]):
+        return _toml(text)
+    if _JSON_MEMBER.match(first[1]):
+        return _json5(f"{{{text}\n}}")
+    return _json5(text) if first[1].startswith(("{", "[", "/")) else _yaml(text)
+
+
+def _object(pairs: Iterable[tuple[str, Any]]) -> Json:
+    members: Json = {}
+    for key, value in pairs:
+        members[key] = DUPLICATE if key in members else value
+    return members
+
+
+def _json5(text: str) -> Any:
+    try:
+        return json5.loads(text, object_pairs_hook=_object)
+    except ValueError as error:
+        found = re.match(r"<string>:(\d+) .* at column (\d+)", str(error), re.DOTALL)
+        place = f"line {found[1]}, column {found[2]}" if found else ""
+        raise Unusable(place, "this is not JSON. Check the quotes, commas and brackets.") from None
+
+
+def _toml(text: str) -> Any:
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        found = re.search(r"\(at ([\w, ]+)\)$", str(error))
+        raise Unusable(
+            found[1] if found else "",
+            "this is not TOML. Check the quotes, and that no key or table is given twice.",
+        ) from None
+
+
+class _Loader(yaml.SafeLoader):
+    """A YAML loader that keeps scalars as written, so that the version 1.10 is not 1.1."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        uses = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        members = super().construct_mapping(node, deep)
+        return {str(key): DUPLICATE if uses[key] > 1 else each for key, each in members.items()}
+
+
+for _tag in ("bool", "int", "float", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
+
+
+def _yaml(text: str) -> Any:
+    try:
+        documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise Unusable(
+            f"line {mark.line + 1}, column {mark.column + 1}" if mark else "",
+            "this is not YAML. Indent with spaces, and quote values that start with a symbol.",
+        ) from None
+    if len(documents) > 1:
+        raise Unusable(
+            "",
+            "it holds several YAML documents. Keep one, or use `kubectl apply -f` for manifests.",
+        )
+    return documents[0] if documents else None

@@ -1,0 +1,80 @@
+"""The variables in a client's configuration, in each client's syntax."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from polychrome.api.credentials import sounds_secret
+from polychrome.api.model import Json
+from polychrome.formats.entries import Lookup, Unusable, Value, Variable
+from polychrome.formats.settings import Setting, Settings
+
+_REFERENCE = re.compile(
+    r"""
+      \$?\{\{\s*(?:(?P<scope>secrets|inputs|env)\.)?(?P<double>[\w./-]+)\s*\}\}  # Continue
+    | \$?\{(?P<source>env|localEnv|input|file|config|command):(?P<sourced>[^{}]+?)
+        (?::-(?P<sourced_default>[^{}]*))?\}                          # VS Code, Cursor, OpenCode
+    | \$\{(?P<braced>[^{}:]+)(?::-(?P<default>[^{}]*)|:\?[^{}]*)?\}   # A shell's
+    | (?<![^\s=/:])\$(?:env:)?(?P<bare>[A-Z][A-Z0-9_]*)(?![\w$])
+    | (?<![^\s=/:])%(?P<windows>[A-Z][A-Z0-9_]{2,})%(?![0-9A-F]{2})
+    | (?P<unknown>\$\(|\$\{)
+    """,
+    re.VERBOSE,
+)
+
+
+def starts_with_variable(text: str) -> bool:
+    return bool(_REFERENCE.match(text))
+
+
+@dataclass(frozen=True, repr=False)
+class Variables:
+    """The sources of values for one server's variables."""
+
+    lookup: Lookup
+    inputs: Json
+    """What VS Code's `inputs` declare, by id."""
+    env: Mapping[str, Setting] = field(default_factory=dict)
+    """The server's own `env`, which comes before the user's environment."""
+    used: set[str] = field(default_factory=set)
+
+    def fill(self, template: Setting) -> Value:
+        values: list[Value] = []
+
+        def substitute(match: re.Match[str]) -> str:
+            values.append(self.value(self._variable(match, template.place)))
+            return values[-1].text
+
+        text = _REFERENCE.sub(substitute, template.as_text())
+        return Value(text, any(each.secret and each.text for each in values))
+
+    def value(self, variable: Variable) -> Value:
+        if variable.from_environment and variable.name in self.env:
+            self.used.add(variable.name)
+            own = replace(self, env={}, lookup=self._lookup_as(variable))
+            value = own.fill(self.env[variable.name])
+            return Value(value.text, value.secret or variable.secret)
+        return Value(self.lookup(variable) or "", variable.secret)
+
+    def _lookup_as(self, outer: Variable) -> Lookup:
+        """What fills a secret variable is secret too."""
+        return lambda inner: self.lookup(replace(inner, secret=inner.secret or outer.secret))
+
+    def _variable(self, match: re.Match[str], place: str) -> Variable:
+        if match["unknown"]:
+            raise Unusable(
+                place, "holds a command or a nested variable. Replace it with a plain ${VARIABLE}."
+            )
+        groups = ("double", "sourced", "braced", "bare", "windows")
+        name = next(match[group] for group in groups if match[group]).strip()
+        source = match["source"] or match["scope"]
+        default = match["sourced_default"] if match["source"] else match["default"]
+        declared = Settings(self.inputs.get(name, {}) if source == "input" else {}, "inputs")
+        if given := declared.take("default"):
+            default = given.as_text()
+        # A file is never opened on another file's word: its content is asked for, as a secret.
+        secret = source in ("file", "secrets") or declared.flag("password") or sounds_secret(name)
+        from_environment = source in ("env", "localEnv", "secrets") or not (
+            source or match["double"]
+        )
+        return Variable(name, place, secret, True, default, from_environment)
