@@ -109,6 +109,8 @@ def test_each_clients_token_is_exported_as_a_reference(file):
         [published(URL)],
         f'"notes": {{"url": "{URL}"}},',
         f'"mcpServers": {{"notes": {{"url": "{URL}"}}}}',
+        f'```json\n{{"notes": {{"url": "{URL}"}}}}\n```\n',
+        f'[mcp_servers.notes]\rurl = "{URL}"\r',
         f'# Codex\n[mcp_servers."notes"]\nurl = "{URL}"',
         f"base: &base\n  type: http\nmcpServers:\n  notes:\n    <<: *base\n    url: {URL}",
     ],
@@ -252,6 +254,7 @@ def test_yaml_keeps_values_as_written(read):
         ({"header": BEARER}, "notes.header is not taken over"),
         ({"headers": {"Host": "other"}}, "the transport sets that header"),
         ({"headers": {"X-Key": "<your key>"}}, "looks like a placeholder"),
+        ({"url": URL + "/{tenant}"}, "notes.url looks like a placeholder"),
         ({"disabledTools": ["delete*"]}, "without wildcards"),
         ({"url": None, "command": f"mcp-remote {URL} --key={TOKEN}"}, "(--key) is not taken over"),
     ],
@@ -270,6 +273,7 @@ def test_no_setting_is_dropped_in_silence(notes, settings, saying):
         (f"mcpServers:\n\ta: {TOKEN}", "line 2, column 1: this is not YAML"),
         (f"a:\n  url: {URL}\n  url: {EU}", "a.url: Duplicate key"),
         (f'{{"a": {{"url": "{URL}"}}, "a": {{}}}}', "a: Duplicate key"),
+        ("[mcp_servers.a]\nurl =\xa0''", "which is U+00A0"),
         ("a: 1\n---\nb: 2", "several YAML documents"),
         ("a: !!python/name:os.getcwd ''", "this is not YAML"),
         ("mcp: &a\n  mcp: *a", "neither a server.json nor"),
@@ -352,6 +356,17 @@ def test_a_choice_of_remote_must_be_clear(save, text, saying):
 )
 def test_a_generic_name_gives_way_to_the_owners(read, given, name):
     assert list(read(published(URL, name=given))) == [name]
+
+
+def test_of_a_registrys_versions_the_latest_is_taken(read):
+    replies = [
+        {
+            "server": published(URL) | {"version": version},
+            "_meta": {"io.modelcontextprotocol.registry/official": {"isLatest": version == "2"}},
+        }
+        for version in "123"
+    ]
+    assert read({"servers": replies})["notes"].spec["version"] == "2"
 
 
 def exported_yaml(save, description):

@@ -139,6 +139,7 @@ def _registration(name: str, server: Server, flags: Flags) -> Registration:
     if flawed := [key for key, value in credentials.items() if not is_header_value(value)]:
         raise InvalidInput(
             f"{source}the value for {flawed[0]} is empty, or no header can carry it."
+            " A header takes printable ASCII only."
         )
     try:
         return Registration.checked(name, {"version": spec["version"]} | spec, credentials)

@@ -1,11 +1,15 @@
 """Telling which kind of file `polychrome add -f` was given."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
 
 from polychrome.formats import clients, server_json
-from polychrome.formats.entries import Entry, Unusable
+from polychrome.formats.entries import Entry, NotRemote, Unusable
 from polychrome.formats.mcp_json import is_server
+
+_REGISTRY_META = "io.modelcontextprotocol.registry/official"
 
 
 def entries_in(document: Any, remotes: Sequence[str], project: str | None) -> list[Entry]:
@@ -27,7 +31,40 @@ def entries_in(document: Any, remotes: Sequence[str], project: str | None) -> li
         )
     if project is not None:
         raise Unusable("", "--project goes with a client's file that lists projects.")
-    return [server_json.entry(each, place, remotes) for place, each in published.items()]
+    return _latest_only(published, remotes)
+
+
+def _latest_only(published: dict[str, Any], remotes: Sequence[str]) -> list[Entry]:
+    """A registry's reply lists every version of a server, and marks the latest."""
+    latest = [
+        _unwrapped(item, "")[0].get("name") for item in published.values() if _is_latest(item)
+    ]
+    entries = []
+    for at, item in published.items():
+        server, place = _unwrapped(item, at)
+        entry = server_json.entry(server, place, remotes)
+        if server.get("name") in latest and not _is_latest(item):
+            entry = replace(entry, read=partial(_refuse_as_older, place))
+        entries.append(entry)
+    return entries
+
+
+def _unwrapped(item: Any, place: str) -> tuple[Any, str]:
+    match item:
+        case {"server": dict(server)} if "name" not in item:
+            return server, f"{place}.server".lstrip(".")
+    return item, place
+
+
+def _is_latest(item: Any) -> bool:
+    match item:
+        case {"_meta": dict(meta)} if isinstance(official := meta.get(_REGISTRY_META), dict):
+            return official.get("isLatest", official.get("is_latest")) is True
+    return False
+
+
+def _refuse_as_older(place: str, *_: object) -> NoReturn:
+    raise NotRemote(place, "is not the server's latest version.")
 
 
 def _server_jsons(document: Any) -> dict[str, Any]:
@@ -39,18 +76,13 @@ def _server_jsons(document: Any) -> dict[str, Any]:
             listed = {f"[{n}]": each for n, each in enumerate(items)}
         case _:
             listed = {"": document}
-    found = {}
-    for place, item in listed.items():
-        match item:
-            case {"remotes": list()} | {"packages": list()}:
-                found[place] = item
-            case {"server": dict(server)} if "name" in server and not is_server(server):
-                found[f"{place}.server".lstrip(".")] = server
-            case {"name": str(name)} if place and "/" in name and not is_server(item):
-                found[place] = item
-    # One item of a registry's reply tells what the others are.
-    return found and found | {
-        place: item
-        for place, item in listed.items()
-        if place not in found and f"{place}.server".lstrip(".") not in found
-    }
+    return listed if any(_is_server_json(item, place) for place, item in listed.items()) else {}
+
+
+def _is_server_json(item: Any, place: str) -> bool:
+    match _unwrapped(item, place):
+        case ({"remotes": list()} | {"packages": list()}, _):
+            return True
+        case ({"name": str(name)} as server, at):
+            return bool(at) and "/" in name and not is_server(server)
+    return False

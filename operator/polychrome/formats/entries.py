@@ -26,7 +26,7 @@ _TRANSPORTS = dict.fromkeys(
 ) | dict.fromkeys(("sse", "sseonly", "httpsse"), "sse")
 _EITHER_TRANSPORT = ("", "remote", "url", "mcp", "auto", "httpfirst", "ssefirst")
 _USUAL_HEADERS = ("accept", "accept-encoding", "connection", "content-type")
-_SAMPLE_VALUE = re.compile(r"<[^<>]+>|(?<![a-z0-9])your[-_ ]", re.IGNORECASE)
+_SAMPLE_VALUE = re.compile(r"<[^<>]+>|/\{\w+\}|(?<![a-z0-9])your[-_ ]", re.IGNORECASE)
 _KINDS = {str: "a string", dict: "an object", list: "a list", bool: "true or false"}
 
 
@@ -98,11 +98,16 @@ class HeaderSet:
         for other in [each for each in self.values if each.lower() == name.lower()]:
             if self.values.pop(other).text != text and not overrides:
                 raise Unusable(place, f"{excerpt(name)} is given twice. Keep one.")
-        if _SAMPLE_VALUE.search(text):
-            self.notes.append(f"{place} looks like a placeholder. Put the real value in its place.")
+        self.notes += placeholder_notes(text, place)
         # Files seldom say what is secret, so a value stays in the open only if it looks harmless.
         secret = value.secret or sounds_secret(name) or looks_like_token(text)
         self.values[name] = Value(text, secret)
+
+
+def placeholder_notes(text: str, place: str) -> list[str]:
+    """Vendors' examples have values such as `<your key>`, which people forget to replace."""
+    found = _SAMPLE_VALUE.search(text)
+    return [f"{place} looks like a placeholder. Put the real value there."] if found else []
 
 
 def member(parent: Json, key: str, kind: type[T], place: str) -> T | None:

@@ -16,6 +16,7 @@ from polychrome.formats.entries import (
     NotRemote,
     Server,
     checked_url,
+    placeholder_notes,
     transport_of,
 )
 from polychrome.formats.naming import handle, name_from_url
@@ -85,8 +86,8 @@ def _read(
     settings.flatten(*_NESTED_KEYS)
     if skip_reason or _is_disabled(settings):
         raise NotRemote(place, skip_reason or DISABLED)
-    groups = settings.take_all("env", "envs", "environment")
-    env = {each.key: each for group in groups if group.value for each in group.members()}
+    groups = settings.take_if(dict, "env", "envs", "environment")
+    env = {each.key: each for group in groups for each in group.members()}
     stated = settings.take_all("transport", "transportType", "type")
     bridge = None
     if not (template := settings.take(*_URL_KEYS)):
@@ -111,6 +112,7 @@ def _read(
     }
     unused = [each.place for name, each in env.items() if name not in variables.used]
     notes = [
+        *placeholder_notes(url, template.place),
         *headers.notes,
         *(f"{at} {NOT_TAKEN}: name each tool in spec.tools, without wildcards." for at in patterns),
         *(f"{at} {NOT_TAKEN}." for at in [*(bridge.unread if bridge else ()), *unused]),

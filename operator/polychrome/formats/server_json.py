@@ -181,7 +181,8 @@ def _input(
     text = lookup(Variable(name, place, secret, required, default.as_text() if default else None))
     if text is None:
         return None
-    choices = [each.as_text() for each in declared.items("choices")]
+    text = text.strip()
+    choices = [each.as_text().strip() for each in declared.items("choices")]
     if choices and text not in choices:
         raise Unusable(place, f"{name} must be one of {excerpt(', '.join(choices))}.")
     return Value(text, secret)

@@ -1,5 +1,6 @@
 """From the bytes of a JSON, TOML or YAML file to its data. No error here quotes the file."""
 
+import io
 import json
 import re
 import tomllib
@@ -20,7 +21,9 @@ _MAX_SLOW_LENGTH = 256 * KIB
 
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _TOML_START = re.compile(r"""\[\[? *[\w"'][^\],]*\]\]?\s*(#|$)|[\w."' \t-]+=""")
-# READMEs often show one member of an object, for pasting into a larger file.
+_YAML_START = re.compile(r"---|%YAML|- |[^{\[/].*:(\s|$)")
+# What is copied from a README often has its code fence, or is one member of a larger object.
+_FENCE = re.compile(r"\A(\s*)```.*+((?s:.*))^```\s*\Z", re.MULTILINE)
 _JSON_MEMBER = re.compile(r'"[^"]+"\s*:\s*\{')
 
 
@@ -28,7 +31,8 @@ def parse(data: bytes, filename: str) -> Any:
     if len(data) > MAX_FILE_BYTES:
         raise Unusable("", f"it is over {MAX_FILE_BYTES // MIB} MiB. Keep only the servers in it.")
     try:
-        return _parse_text(data.decode(json.detect_encoding(data)), filename.lower())
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return _parse_text(_FENCE.sub(r"\1\2", text), filename.lower())
     except UnicodeDecodeError as error:
         raise Unusable(f"byte {error.start}", "it is not Unicode text. Save it as UTF-8.") from None
     except RecursionError:
@@ -53,7 +57,16 @@ def _parse_text(text: str, filename: str) -> Any:
         return _toml(text)
     if _JSON_MEMBER.match(first[1]):
         return _json5(f"{{{text}\n}}")
-    return _json5(text) if first[1].startswith(("{", "[", "/")) else _yaml(text)
+    return _yaml(text) if _YAML_START.match(first[1]) else _json5(text)
+
+
+def _malformed(text: str, syntax: str, line: int, column: int, advice: str) -> Unusable:
+    """Lines and columns count from 1, and are 0 if unknown."""
+    char = "".join(text.split("\n")[line - 1 : line])[column - 1 : column]
+    if char and (char in "\u201c\u201d\u2018\u2019" or not (char.isascii() or char.isprintable())):
+        advice = f"Retype the character there, which is U+{ord(char):04X}."
+    place = f"line {line}, column {column}" if line else ""
+    return Unusable(place, f"this is not {syntax}. {advice}")
 
 
 def _object(pairs: Iterable[tuple[str, Any]]) -> Json:
@@ -68,19 +81,19 @@ def _json5(text: str) -> Any:
         return json5.loads(text, object_pairs_hook=_object)
     except ValueError as error:
         found = re.match(r"<string>:(\d+) .* at column (\d+)", str(error), re.DOTALL)
-        place = f"line {found[1]}, column {found[2]}" if found else ""
-        raise Unusable(place, "this is not JSON. Check the quotes, commas and brackets.") from None
+        line, column = map(int, found.groups()) if found else (0, 0)
+        advice = "Check the quotes, commas and brackets."
+        raise _malformed(text, "JSON", line, column, advice) from None
 
 
 def _toml(text: str) -> Any:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        found = re.search(r"\(at ([\w, ]+)\)$", str(error))
-        raise Unusable(
-            found[1] if found else "",
-            "this is not TOML. Check the quotes, and that no key or table is given twice.",
-        ) from None
+        found = re.search(r"\(at line (\d+), column (\d+)\)$", str(error))
+        line, column = map(int, found.groups()) if found else (0, 0)
+        advice = "Check the quotes, and that no key or table is given twice."
+        raise _malformed(text, "TOML", line, column, advice) from None
 
 
 class _Loader(yaml.SafeLoader):
@@ -93,7 +106,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in ("bool", "int", "float", "timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def _yaml(text: str) -> Any:
@@ -101,10 +114,9 @@ def _yaml(text: str) -> Any:
         documents = [each for each in yaml.load_all(text, _Loader) if each is not None]
     except (yaml.YAMLError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
-        raise Unusable(
-            f"line {mark.line + 1}, column {mark.column + 1}" if mark else "",
-            "this is not YAML. Indent with spaces, and quote values that start with a symbol.",
-        ) from None
+        line, column = (mark.line + 1, mark.column + 1) if mark else (0, 0)
+        advice = "Indent with plain spaces, and quote values that start with a symbol."
+        raise _malformed(text, "YAML", line, column, advice) from None
     if len(documents) > 1:
         raise Unusable(
             "",
