@@ -96,6 +96,18 @@ async def test_a_token_does_not_follow_the_service_to_another_host(cli, space, s
     assert len(await secrets(space)) == 1
 
 
+async def test_an_authorization_header_takes_the_place_of_a_token(
+    cli, space, serve, operator, tmp_path
+):
+    server, file = await serve(), tmp_path / "mcp.json"
+    await cli(f"add notes {server.url} --version 1 --token-stdin", input=TOKEN)
+    entry = {"url": server.url, "headers": {"Authorization": "Basic dXNlcjpwYXNzd29yZA=="}}
+    file.write_text(json.dumps({"mcpServers": {"notes": entry}}))
+    await cli(f"add -f {file} --version 1")
+    assert (await space.get("notes")).spec.auth is None
+    assert server.requests[-1]["Authorization"] == entry["headers"]["Authorization"]
+
+
 async def test_a_failing_server_gives_its_reason(cli, serve, operator):
     server = await serve(token=TOKEN)
     result = await cli(f"add notes {server.url} --version 1", status=1)

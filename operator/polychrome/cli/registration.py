@@ -191,12 +191,16 @@ def _update(wanted: Registration, former: ToolService) -> Json:
     if "auth" in changes or "headers" in changes:
         kept = [header.to_json() for header in _kept_headers(wanted, former)]
         changes["headers"] = [*kept, *wanted.spec.get("headers", ())] or None
-    return changes
+    return ({"auth": None} if "authorization" in _given_headers(wanted) else {}) | changes
+
+
+def _given_headers(wanted: Registration) -> set[str]:
+    given = {header["name"].lower() for header in wanted.spec.get("headers", ())}
+    return given | ({"authorization"} if "auth" in wanted.spec else set())
 
 
 def _kept_headers(wanted: Registration, former: ToolService) -> tuple[Header, ...]:
-    given = {header["name"].lower() for header in wanted.spec.get("headers", ())}
-    given |= {"authorization"} if "auth" in wanted.spec else set()
+    given = _given_headers(wanted)
     return tuple(header for header in former.spec.headers if header.name.lower() not in given)
 
 
@@ -204,7 +208,7 @@ def _refuse_to_move_credentials(wanted: Registration, former: ToolService) -> No
     known = {origin(remote.url) for remote in former.spec.remotes}
     strangers = sorted({origin(url) for url in wanted.urls} - known)
     replaced = former.spec.replace(
-        auth=None if "auth" in wanted.spec else former.spec.auth,
+        auth=None if "authorization" in _given_headers(wanted) else former.spec.auth,
         headers=_kept_headers(wanted, former),
     )
     if strangers and replaced.secret_refs:
