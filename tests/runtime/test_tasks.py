@@ -1,11 +1,11 @@
 import asyncio
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
-from polychrome.runtime.tasks import Background, Recent
+from polychrome.runtime.tasks import Background, Recent, run_together
 
 
 async def test_fresh_answers_are_shared_but_never_older_than_their_question():
@@ -50,3 +50,38 @@ async def test_an_answer_is_at_hand_only_while_it_is_recent_and_there_is_room(mo
         with pytest.raises(LookupError):
             await recent.get(3, fail, fresh=True)
         assert recent.at_hand(3) is None
+
+
+async def stubborn(started):
+    """It loses its first cancellation."""
+    started.set()
+    with suppress(asyncio.CancelledError):
+        await asyncio.Event().wait()
+    await asyncio.Event().wait()
+
+
+async def test_a_task_that_loses_its_cancellation_is_cancelled_again(monkeypatch):
+    monkeypatch.setattr("polychrome.runtime.tasks._CLEAN_UP_SECONDS", 0.01)
+    async with aclosing(Background()) as background:
+        task = background.start(stubborn(started := asyncio.Event()))
+        await started.wait()
+    assert task.cancelled()
+
+
+async def test_a_second_cancellation_leaves_no_task_behind():
+    before, started = asyncio.all_tasks(), asyncio.Event()
+    running = asyncio.create_task(run_together(stubborn(started), asyncio.Event().wait()))
+    await started.wait()
+    running.cancel()
+    await asyncio.wait([running], timeout=0.01)
+    running.cancel()
+    await asyncio.wait([running])
+    assert asyncio.all_tasks() == before
+
+
+async def test_one_failure_stops_the_rest_and_is_raised():
+    async def fail():
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        await run_together(asyncio.Event().wait(), fail())

@@ -13,6 +13,7 @@ from polychrome.controller.recorder import Recorder
 from polychrome.controller.tracked import Tracked
 from polychrome.kube.blobs import load_offer
 from polychrome.kube.cluster import Cluster
+from polychrome.runtime.tasks import Background
 
 log = logging.getLogger(__name__)
 
@@ -28,22 +29,19 @@ class Judge:
         self._recorder = Recorder(cluster)
         self._classifier = classifier
         self._requests = asyncio.Semaphore(_REQUESTS_AT_ONCE)
-        self._tasks: dict[Tracked, asyncio.Task[None]] = {}
+        self._tasks = Background()
         self._nudges: dict[Tracked, asyncio.Event] = {}
 
     def start(self, tracked: Tracked, *, urgently: bool) -> None:
         """Have the service's tools judged. `urgently` cuts short the wait after a failure."""
-        nudge = self._nudges.setdefault(tracked, asyncio.Event())
+        if tracked not in self._nudges:
+            self._nudges[tracked] = asyncio.Event()
+            self._tasks.start(self._persist(tracked))
         if urgently:
-            nudge.set()
-        if tracked not in self._tasks:
-            self._tasks[tracked] = asyncio.create_task(self._persist(tracked))
+            self._nudges[tracked].set()
 
     async def stop(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._tasks.aclose()
 
     async def _persist(self, tracked: Tracked) -> None:
         nudge, delay = self._nudges[tracked], _FIRST_RETRY
@@ -58,11 +56,13 @@ class Judge:
                 except ClusterError as error:
                     log.warning("%s: verdicts were not recorded: %s", tracked, error)
                 try:
-                    await asyncio.wait_for(nudge.wait(), delay)
+                    # Python 3.11's wait_for drops a cancellation that comes as the wait ends.
+                    async with asyncio.timeout(delay):
+                        await nudge.wait()
                 except TimeoutError:
                     delay = min(2 * delay, _LAST_RETRY)
         finally:
-            del self._tasks[tracked], self._nudges[tracked]
+            del self._nudges[tracked]
 
     async def _round(self, tracked: Tracked) -> bool:
         """Ask about each tool that has no verdict, and tell whether that settles it."""

@@ -14,6 +14,7 @@ from polychrome.controller.pacing import Lane
 from polychrome.controller.reconcile import Reconciler
 from polychrome.controller.tracked import Sighting, Tracked
 from polychrome.runtime import logs
+from polychrome.runtime.tasks import Background
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Scheduler:
         self._reconciler = reconciler
         self._metrics = metrics
         self._stopped = False
+        self._checks = Background()
         self._tracked: dict[str, Tracked] = {}
         # Between checks a service has only a timer: thousands of sleeping tasks would cost more.
         self._next: dict[Tracked, asyncio.TimerHandle | asyncio.Task[None]] = {}
@@ -64,10 +66,9 @@ class Scheduler:
 
     async def stop(self) -> None:
         self._stopped = True
-        running = [each for each in self._next.values() if isinstance(each, asyncio.Task)]
         for uid in list(self._tracked):
             self.deleted(uid)
-        await asyncio.gather(*running, return_exceptions=True)
+        await self._checks.aclose()
 
     def _schedule(self, tracked: Tracked) -> None:
         if tracked.woken:
@@ -86,7 +87,7 @@ class Scheduler:
             self._start(tracked)
 
     def _start(self, tracked: Tracked) -> None:
-        self._next[tracked] = asyncio.create_task(self._check(tracked), context=Context())
+        self._next[tracked] = self._checks.start(self._check(tracked), Context())
 
     async def _check(self, tracked: Tracked) -> None:
         lane = await self._take_place(tracked)

@@ -3,13 +3,45 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
+from contextvars import Context
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 _GATHER_SECONDS = 0.05
 _MAX_ANSWERS = 50_000
+_CLEAN_UP_SECONDS = 5.0
+
+
+async def cancel_and_wait(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Return only once all have ended, even if the caller is cancelled meanwhile.
+
+    asyncio delivers a cancellation once, and it is lost if a library catches it or a clean-up
+    raises something else. So a task that goes on is cancelled again.
+    """
+    pending, interruption = set(tasks), None
+    while pending:
+        for task in pending:
+            task.add_done_callback(has_failed)
+            task.cancel()
+        try:
+            _, pending = await asyncio.wait(pending, timeout=_CLEAN_UP_SECONDS)
+        except asyncio.CancelledError as error:
+            pending, interruption = {task for task in pending if not task.done()}, error
+    if interruption:
+        raise interruption
+
+
+async def run_together(*works: Coroutine[Any, Any, object]) -> None:
+    """Run until the first ends or fails, and stop the rest. A TaskGroup would cancel only once."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel_and_wait(tasks)
+    for task in ended:
+        task.result()
 
 
 class Background:
@@ -17,9 +49,15 @@ class Background:
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._closed = False
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+    def start(
+        self, work: Coroutine[Any, Any, T], context: Context | None = None
+    ) -> asyncio.Task[T]:
+        """Once closing has begun, the task is cancelled before its first step."""
+        task = asyncio.create_task(work, context=context)
+        if self._closed:
+            task.cancel()
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
@@ -29,9 +67,8 @@ class Background:
             await asyncio.wait(self._tasks, timeout=seconds)
 
     async def aclose(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._closed = True
+        await cancel_and_wait(self._tasks)
 
 
 class Recent(Generic[T]):

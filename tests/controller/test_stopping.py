@@ -1,0 +1,48 @@
+"""A stop ends every task, at whichever step of the event loop it comes."""
+
+import asyncio
+
+import pytest
+
+from polychrome.connector.classifier import Classifier
+from polychrome.controller.judging import Judge
+
+
+class FailingJudge(Judge):
+    """Each round fails when the test says so."""
+
+    def __init__(self):
+        super().__init__(None, Classifier("http://127.0.0.1:1", "judge"))
+        self.rounds, self.fail = 0, asyncio.Event()
+
+    async def _round(self, tracked):
+        self.rounds += 1
+        await self.fail.wait()
+        self.fail.clear()
+        return False
+
+
+async def steps(number):
+    for _ in range(number):
+        await asyncio.sleep(0)
+
+
+@pytest.mark.parametrize("delay", range(6))
+async def test_a_stop_just_after_a_failed_request_ends_the_retries(delay):
+    judge = FailingJudge()
+    judge.start("service", urgently=False)
+    await steps(1)
+    judge.start("service", urgently=True)
+    judge.fail.set()
+    await steps(delay)
+    stopping = asyncio.create_task(judge.stop())
+    await steps(50)
+    assert stopping.done()
+
+
+async def test_nothing_is_judged_after_a_stop():
+    judge = FailingJudge()
+    await judge.stop()
+    judge.start("service", urgently=True)
+    await steps(5)
+    assert judge.rounds == 0
