@@ -14,20 +14,28 @@ from polychrome.api.names import Reason
 @functools.cache
 def default_tls() -> ssl.SSLContext:
     """Shared, since loading the system's CAs costs more than many checks."""
-    return ssl.create_default_context()
+    return _verifying(None)
+
+
+def _verifying(ca: str | None) -> ssl.SSLContext:
+    """It checks the chain and the name, and in the same way on every version of Python."""
+    context = ssl.create_default_context(cadata=ca)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The CA may be an intermediate one.
+    # Many private CAs lack extensions that 3.13 asks for, and that curl and Go do not.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 def build_tls(material: TLSMaterial, *, with_system_cas: bool) -> ssl.SSLContext:
     try:
         # Bundles carry comments in any language, and the loader takes only ASCII.
         ca = material.ca.decode("ascii", errors="ignore") or None
-        context = ssl.create_default_context(cadata=ca)
+        context = _verifying(ca)
     except ssl.SSLError:
         raise ServiceUnavailable(
             Reason.TLS_ERROR,
             "spec.tls.caConfigMapRef names no PEM certificate. Put the CA's PEM under that key.",
         ) from None
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The CA may be an intermediate one.
     if ca and with_system_cas:
         context.load_default_certs()
     if material.certificate:

@@ -38,6 +38,8 @@ class Login:
         self, configuration: Any, namespace: str, reload: Callable[[], Awaitable[None]]
     ) -> None:
         configuration.client_session_kwargs = {"trust_env": False}
+        # Python 3.13 would refuse a CA with no key identifiers, which kubectl accepts.
+        configuration.disable_strict_ssl_verification = True
         self.api = ApiClient(configuration)
         self.namespace = namespace
         self.server: str = configuration.host
