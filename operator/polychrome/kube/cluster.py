@@ -4,6 +4,7 @@ Requests go through the Kubernetes client's transport but not its typed APIs, wh
 seconds to import and would have every object modelled twice.
 """
 
+import asyncio
 import json
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
@@ -38,10 +39,23 @@ _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8
 # The server ends a watch by itself. One that outlives that has stalled.
 WATCH_SECONDS = 20
 WATCH_GRACE_SECONDS = 5
+_THROTTLED_RETRIES = 3
+_SHORT_WAIT_SECONDS = 4
+_LONGEST_WAIT_SECONDS = 60
 
 
 class WatchExpired(ClusterError):
     """Changes were missed, so the caller has to list again."""
+
+
+class TryLater(ClusterUnreachable):
+    """The API server answered that it is busy or failing."""
+
+    def __init__(self, message: str, code: int, retry_after: float) -> None:
+        super().__init__(message)
+        self.throttled = code == HTTPStatus.TOO_MANY_REQUESTS
+        self.retry_after = retry_after
+        """In seconds, or 0 if it named no time."""
 
 
 @asynccontextmanager
@@ -67,6 +81,13 @@ class Cluster:
     async def get(self, path: str, **query: str | int) -> Json:
         return await self._exchange("GET", path, query)
 
+    async def exists(self, path: str) -> bool:
+        try:
+            await self.get(path)
+        except NotFound:
+            return False
+        return True
+
     async def create(self, path: str, body: Json, **query: str) -> Json:
         return await self._exchange("POST", path, query, body)
 
@@ -89,6 +110,10 @@ class Cluster:
             "DELETE", path, {}, {"preconditions": {"uid": uid}} if uid else None
         )
 
+    async def delete_with_dependents(self, path: str) -> Json:
+        """The object stays until what it owns is gone."""
+        return await self._exchange("DELETE", path, {}, {"propagationPolicy": "Foreground"})
+
     async def pages(self, path: str, **query: str) -> AsyncIterator[Json]:
         while True:
             page = await self.get(path, limit=_PAGE_SIZE, **query)
@@ -100,7 +125,19 @@ class Cluster:
     async def items(self, path: str, **query: str) -> list[Json]:
         return [item async for page in self.pages(path, **query) for item in page["items"]]
 
-    async def watch(self, path: str, since: str) -> AsyncGenerator[tuple[str, Json]]:
+    async def check_revision(self, path: str, revision: str) -> None:
+        """Raises WatchExpired if etcd was restored to before it. A watch would only stay silent."""
+        # No object has this name, so the answer is small.
+        await self.get(
+            path,
+            fieldSelector="metadata.name=-",
+            resourceVersion=revision,
+            resourceVersionMatch="NotOlderThan",
+        )
+
+    async def watch(
+        self, path: str, since: str, on_open: Callable[[], None] = lambda: None
+    ) -> AsyncGenerator[tuple[str, Json]]:
         """Changes after the revision `since`, until the server ends this watch."""
         query = {
             "watch": "true",
@@ -110,10 +147,13 @@ class Cluster:
         }
         timeout = aiohttp.ClientTimeout(total=WATCH_SECONDS + WATCH_GRACE_SECONDS, sock_connect=5)
         async with self._open("GET", path, query, timeout=timeout) as response:
+            on_open()
             async for line in response.content:
                 change = json.loads(line)
                 if change["type"] == "ERROR":
-                    raise WatchExpired(change["object"].get("message"))
+                    status = change["object"]
+                    error = _refusal(path, status.get("code", 0), json.dumps(status).encode())
+                    raise error if isinstance(error, TryLater) else WatchExpired(str(error))
                 yield change["type"], change["object"]
 
     async def _exchange(
@@ -126,9 +166,18 @@ class Cluster:
     ) -> Json:
         if body is not None and method != "DELETE":
             query = {"fieldManager": "polychrome", **query}
-        async with self._open(method, path, query, body, headers) as response:
-            answer: Json = json.loads(await response.read())
-            return answer
+        retries = _THROTTLED_RETRIES
+        while True:
+            try:
+                async with self._open(method, path, query, body, headers) as response:
+                    answer: Json = json.loads(await response.read())
+                    return answer
+            except TryLater as error:
+                # A throttled request was not carried out, so a write too can be sent again.
+                if not (retries and error.throttled and error.retry_after <= _SHORT_WAIT_SECONDS):
+                    raise
+                retries -= 1
+                await asyncio.sleep(error.retry_after or 1)
 
     @asynccontextmanager
     async def _open(
@@ -161,7 +210,8 @@ class Cluster:
                 response = await send()
             async with response:
                 if not response.ok:
-                    raise _refusal(path, response.status, await response.read())
+                    retry_after = response.headers.get("Retry-After", "")
+                    raise _refusal(path, response.status, await response.read(), retry_after)
                 yield response
         except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
             raise ClusterUnreachable(
@@ -180,7 +230,7 @@ def _cause(error: Exception) -> str:
     return "timed out" if isinstance(error, TimeoutError) else "the connection broke"
 
 
-def _refusal(path: str, code: int, body: bytes) -> ClusterError:
+def _refusal(path: str, code: int, body: bytes, retry_after: str = "") -> ClusterError:
     try:
         status = dict(json.loads(body))
     except (ValueError, TypeError):
@@ -207,8 +257,16 @@ def _refusal(path: str, code: int, body: bytes) -> ClusterError:
             return NotFound(f"{message}.{advice}")
         case HTTPStatus.CONFLICT:
             return Conflict(f"{message}.")
-        case _ if re.search("too large|larger than max", message):
-            return ObjectTooLarge(f"The object is too large for the Kubernetes API: {message}.")
-        case _ if code == HTTPStatus.TOO_MANY_REQUESTS or code >= HTTPStatus.INTERNAL_SERVER_ERROR:
-            return ClusterUnreachable(f"The Kubernetes API failed: {message}. Try again shortly.")
+    wait = retry_after or str((status.get("details") or {}).get("retryAfterSeconds"))
+    return _failure(code, message, wait)
+
+
+def _failure(code: int, message: str, retry_after: str) -> ClusterError:
+    if code == HTTPStatus.GONE or "Too large resource version" in message:
+        return WatchExpired(f"The Kubernetes API no longer has that revision: {message}.")
+    if re.search("too large|larger than max", message):
+        return ObjectTooLarge(f"The object is too large for the Kubernetes API: {message}.")
+    if code == HTTPStatus.TOO_MANY_REQUESTS or code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        wait = min(float(retry_after), _LONGEST_WAIT_SECONDS) if retry_after.isdecimal() else 0
+        return TryLater(f"The Kubernetes API failed: {message}. Try again shortly.", code, wait)
     return ClusterError(f"The Kubernetes API refused the request: {message}.")

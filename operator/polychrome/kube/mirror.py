@@ -18,9 +18,11 @@ from typing import Generic, NoReturn, TypeVar
 
 from pydantic import ValidationError
 
+from polychrome.api.errors import ClusterUnreachable
 from polychrome.api.model import Json
-from polychrome.kube.cluster import Cluster, WatchExpired
+from polychrome.kube.cluster import Cluster, TryLater, WatchExpired
 from polychrome.kube.resources import Resource
+from polychrome.runtime.tasks import run_together
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,8 @@ class _Store(Generic[T]):
 
     def __init__(self, index: Callable[[T], Iterable[Hashable]]) -> None:
         self.items: dict[str, T] = {}
+        self.revisions: dict[str, tuple[str, str]] = {}
+        """The uid and resourceVersion that each item was made from, where that is known."""
         self.indexed: dict[Hashable, dict[str, T]] = {}
         self._index = index
 
@@ -44,6 +48,7 @@ class _Store(Generic[T]):
             self.indexed.setdefault(key, {})[name] = item
 
     def discard(self, name: str) -> None:
+        self.revisions.pop(name, None)
         for key in self._index(self.items.pop(name)) if name in self.items else ():
             del self.indexed[key][name]
             if not self.indexed[key]:
@@ -70,6 +75,9 @@ class Mirror(Generic[T]):
         self._scopes: Sequence[str | None] = namespaces or [None]
         self._items: dict[str, _Store[T]] = {}
         self._revisions: dict[str | None, str] = {}
+        self._lists = dict.fromkeys(self._scopes, 0)
+        self._behind: set[str | None] = set()
+        """Scopes with a change that was received, and could not be taken in yet."""
         never = (f"The {resource.plural} have not been read yet.", -float("inf"))
         self._trouble = dict.fromkeys(self._scopes, never)
         self._changed = asyncio.Event()
@@ -115,70 +123,102 @@ class Mirror(Generic[T]):
     async def load(self, namespace: str | None = None) -> None:
         """Read what is not current, and raise if that fails. `follow` would keep trying."""
         for scope in self._scopes:
-            if scope not in self._revisions and (namespace is None or scope in (None, namespace)):
+            if not self._is_current(scope) and (namespace is None or scope in (None, namespace)):
                 await self._list(scope)
 
+    def _is_current(self, scope: str | None) -> bool:
+        return scope in self._revisions and scope not in self._trouble
+
     async def follow(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for scope in self._scopes:
-                tasks.create_task(self._follow(scope))
+        await run_together(*map(self._follow, self._scopes))
 
     async def _follow(self, scope: str | None) -> NoReturn:
+        after_outage = False
         while True:
+            pause = _RETRY_SECONDS
             try:
                 if scope not in self._revisions:
                     await self._list(scope)
+                elif after_outage:
+                    path = self._resource.path(scope)
+                    await self.cluster.check_revision(path, self._revisions[scope])
+                after_outage = False
                 await self._watch(scope)
                 continue
             except WatchExpired:
-                pass
+                self._revisions.pop(scope, None)
+            except ClusterUnreachable as error:  # The watch resumes where it was.
+                self._note_trouble(scope, error)
+                after_outage |= not (isinstance(error, TryLater) and error.throttled)
+                if isinstance(error, TryLater):
+                    pause = max(pause, error.retry_after)
             except Exception as error:  # If this task ended, no new gate would ever be seen.
-                cause = str(error) or repr(error)
-                told, since = self._trouble.get(scope, (None, time.monotonic()))
-                if cause != told:
-                    log.warning(
-                        "The view of %s may be out of date: %s", self._resource.plural, cause
-                    )
-                self._trouble[scope] = cause, since
-            self._revisions.pop(scope, None)
-            await asyncio.sleep(_RETRY_SECONDS)
+                self._note_trouble(scope, error)
+                self._revisions.pop(scope, None)
+            await asyncio.sleep(pause)
+
+    def _note_trouble(self, scope: str | None, error: Exception) -> None:
+        cause = str(error) or repr(error)
+        told, since = self._trouble.get(scope, (None, time.monotonic()))
+        if cause != told:
+            log.warning("The view of %s may be out of date: %s", self._resource.plural, cause)
+        self._trouble[scope] = cause, since
 
     async def _list(self, scope: str | None) -> None:
         items: dict[str, _Store[T]] = {}
         async for page in self.cluster.pages(self._resource.path(scope)):
             for body in page["items"]:
                 await self._take(items, body)
-        if scope in self._revisions:
-            return  # Another list ended first, and this would undo what was seen since.
+        if self._is_current(scope):
+            return  # Another list or the watch caught up first. This would undo later changes.
         self._items = self._items | {scope: self._store(items, scope)} if scope else items
         self._revisions[scope] = page["metadata"]["resourceVersion"]
+        self._lists[scope] += 1
+        self._behind.discard(scope)
         self._trouble.pop(scope, None)
         self._announce()
 
     async def _watch(self, scope: str | None) -> None:
-        watch = self.cluster.watch(self._resource.path(scope), self._revisions[scope])
+        def note_current() -> None:
+            if scope not in self._behind:
+                self._trouble.pop(scope, None)
+
+        lists = self._lists[scope]
+        watch = self.cluster.watch(self._resource.path(scope), self._revisions[scope], note_current)
         async with aclosing(watch) as changes:
             async for kind, body in changes:
                 metadata = body["metadata"]
-                self._revisions[scope] = metadata["resourceVersion"]
-                if kind == "BOOKMARK":
-                    continue
-                if kind == "DELETED":
+                if self._lists[scope] == lists and kind == "DELETED":
                     self.discard(metadata["namespace"], metadata["name"])
-                else:
+                elif self._lists[scope] == lists and kind != "BOOKMARK":
+                    self._behind.add(scope)
                     await self._take(self._items, body)
-                self._announce()
+                self._behind.discard(scope)
+                if self._lists[scope] != lists:
+                    return  # A list overtook this watch, which goes on from that list's revision.
+                self._revisions[scope] = metadata["resourceVersion"]
+                note_current()
+                if kind != "BOOKMARK":
+                    self._announce()
 
     async def _take(self, items: dict[str, _Store[T]], body: Json) -> None:
-        namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
+        metadata = body["metadata"]
+        namespace, name = metadata["namespace"], metadata["name"]
+        revision, held = (metadata["uid"], metadata["resourceVersion"]), self._items.get(namespace)
         try:
-            item = await self._convert(body)
+            # A new list shares what has not changed, or it would double the memory.
+            if held and held.revisions.get(name) == revision:
+                item = held.items[name]
+            else:
+                item = await self._convert(body)
         except ValidationError as error:
             # Its earlier state may have had fewer gates, so that cannot stand in for it.
             self._store(items, namespace).discard(name)
             log.error("%s/%s cannot be read, and is left out: %s", namespace, name, error)
         else:
-            self._store(items, namespace).put(name, item)
+            store = self._store(items, namespace)
+            store.put(name, item)
+            store.revisions[name] = revision
 
     def _announce(self) -> None:
         self._changed.set()

@@ -1,0 +1,134 @@
+"""A real API server behind a proxy that fails on demand."""
+
+import asyncio
+import json
+from contextlib import aclosing, suppress
+from types import SimpleNamespace
+
+import aiohttp
+import pytest
+import yaml
+from aiohttp import web
+
+from polychrome.api.errors import ClusterUnreachable
+from polychrome.kube.cluster import TryLater, connect
+from polychrome.kube.login import Target
+from polychrome.kube.mirror import Mirror
+from polychrome.kube.resources import SECRETS
+from polychrome.runtime.tasks import Background
+from tests.support.space import eventually
+
+
+def refusal(code, retry_after="1"):
+    return lambda: web.json_response({}, status=code, headers={"Retry-After": retry_after})
+
+
+def error_event(code):
+    event = {"type": "ERROR", "object": {"code": code, "message": "No."}}
+    return lambda: web.Response(text=json.dumps(event) + "\n")
+
+
+@pytest.fixture
+async def front(space, tmp_path):
+    """Each of `faults` answers one request in the API server's place."""
+    state, login = SimpleNamespace(faults=[], lists=0), space.cluster.login
+
+    async def forward(request):
+        if state.faults:
+            return state.faults.pop(0)()
+        state.lists += "limit" in request.query
+        async with http.get(login.server + request.path_qs, ssl=login.ssl_context) as answer:
+            response = web.StreamResponse(status=answer.status)
+            await response.prepare(request)
+            with suppress(ConnectionError):
+                async for chunk in answer.content.iter_any():
+                    await response.write(chunk)
+            return response
+
+    runner = web.ServerRunner(web.Server(forward, handler_cancellation=True), shutdown_timeout=0.01)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    config = yaml.safe_load(space.plane.kubeconfig_for({"token": "unused"}))
+    config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{runner.addresses[0][1]}"}
+    (tmp_path / "config").write_text(yaml.safe_dump(config))
+    async with aiohttp.ClientSession() as http, connect(Target(tmp_path / "config")) as cluster:
+        state.cluster = cluster
+        yield state
+        await runner.cleanup()
+
+
+@pytest.fixture
+async def mirrored(space, front, monkeypatch):
+    """A mirror that has listed one Secret, and does not watch yet."""
+    monkeypatch.setattr("polychrome.kube.mirror._RETRY_SECONDS", 0.01)
+    state = SimpleNamespace(converted=[], failures=0)
+
+    async def convert(body):
+        if state.failures:
+            state.failures -= 1
+            raise ClusterUnreachable("Down.")
+        state.converted.append(body["metadata"]["name"])
+        return body
+
+    await space.secret("value", name="first")
+    state.mirror = Mirror(front.cluster, SECRETS, [space.name], convert)
+    await state.mirror.load()
+    await space.secret("value", name="second")
+    return state
+
+
+async def catch_up(mirror, namespace):
+    async with aclosing(Background()) as background:
+        background.start(mirror.follow())
+        await eventually(lambda: "second" in mirror.of(namespace) and not mirror.stale())
+
+
+@pytest.mark.parametrize(
+    "fault", [refusal(429), refusal(503, ""), error_event(429), error_event(500)]
+)
+async def test_a_watch_resumes_with_no_new_list(space, front, mirrored, fault):
+    front.faults.append(fault)
+    await catch_up(mirrored.mirror, space.name)
+    assert front.lists == 1
+
+
+async def test_a_watch_waits_as_long_as_it_is_told(space, front, mirrored, monkeypatch):
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    patched = SimpleNamespace(sleep=sleep, Event=asyncio.Event)
+    monkeypatch.setattr("polychrome.kube.mirror.asyncio", patched)
+    front.faults.append(refusal(429, "7"))
+    await catch_up(mirrored.mirror, space.name)
+    assert pauses == [7]
+
+
+async def test_a_change_that_could_not_be_taken_in_is_not_skipped(space, mirrored):
+    mirrored.failures = 2
+    await catch_up(mirrored.mirror, space.name)
+
+
+async def test_a_new_list_keeps_what_has_not_changed(space, front, mirrored):
+    front.faults.append(error_event(410))
+    await catch_up(mirrored.mirror, space.name)
+    assert front.lists == 2
+    assert mirrored.converted == ["first", "second"]
+
+
+async def test_a_cluster_restored_to_an_earlier_revision_is_listed_again(space, front, mirrored):
+    mirrored.mirror._revisions[space.name] = str(10**12)
+    front.faults.append(refusal(503, ""))
+    await catch_up(mirrored.mirror, space.name)
+
+
+async def test_a_throttled_request_is_sent_again(space, front):
+    front.faults.append(refusal(429))
+    assert await front.cluster.items(space.path()) == []
+
+
+async def test_a_long_wait_is_left_to_the_caller(space, front):
+    front.faults.append(refusal(429, "30"))
+    with pytest.raises(TryLater):
+        await front.cluster.get(space.path())
