@@ -13,8 +13,9 @@ from starlette.types import ASGIApp
 
 from polychrome.api.errors import InvalidInput
 from polychrome.runtime.connections import Connections
+from polychrome.runtime.draining import Requests, drain_server
 from polychrome.runtime.protocol import HTTPConnection
-from polychrome.runtime.tasks import Background, has_failed
+from polychrome.runtime.tasks import Background, cancel_and_wait, has_failed
 
 # Longer than load balancers keep theirs, so that they close first and lose no request.
 _IDLE_SECONDS = 650
@@ -34,9 +35,10 @@ async def listening(
     drain: int = 1,
     max_connections: int = 256,
 ) -> AsyncIterator[int]:
-    """Gives the port. On the way out, requests that are under way get `drain` seconds to end."""
+    """Gives the port. On the way out, calls that are running get `drain` seconds to end."""
+    requests = Requests(app)
     config = uvicorn.Config(
-        app,
+        requests,
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -45,7 +47,6 @@ async def listening(
         server_header=False,
         proxy_headers=False,
         timeout_keep_alive=_IDLE_SECONDS,
-        timeout_graceful_shutdown=drain,
     )
     config.load()
     server = uvicorn.Server(config)
@@ -62,9 +63,9 @@ async def listening(
         try:
             yield at.getsockname()[1]
         finally:
-            accepting.cancel()
-            await asyncio.wait([accepting])
-            await server.shutdown([at])
+            await cancel_and_wait([accepting])
+            at.close()
+            await drain_server(server.server_state, requests, drain)
 
 
 async def _accept(

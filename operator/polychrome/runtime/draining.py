@@ -1,0 +1,80 @@
+"""Stopping an HTTP server as soon as its running calls allow.
+
+uvicorn's own shutdown waits for every connection. An open stream, half a request or an idle TLS
+client would then keep a successor waiting for the whole drain.
+"""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.server import ServerState
+
+from polychrome.runtime.tasks import cancel_and_wait
+from polychrome.runtime.transfer import TRANSFER, Transfer
+
+log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 2.0
+"""For a short request to end, and for an answer to leave."""
+_LOOK_SECONDS = 0.05
+
+
+class Requests:
+    """An ASGI middleware that knows the requests that are under way."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.open: set[Transfer] = set()
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.open.add(transfer := scope[TRANSFER])
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self.open.remove(transfer)
+
+    @property
+    def calls(self) -> set[Transfer]:
+        return {each for each in self.open if each.work and not each.work.done()}
+
+
+async def drain_server(state: ServerState, requests: Requests, seconds: float) -> None:
+    """Wait while calls run or answers flow, for up to `seconds`. Then close every connection."""
+    try:
+        await _until_quiet(state, requests, seconds)
+    finally:
+        if calls := requests.calls:
+            log.warning("The drain is over, and cuts %d running calls short.", len(calls))
+        for transfer in [each for each in requests.open if not each.work]:
+            transfer.abort()
+        try:
+            await asyncio.sleep(_LOOK_SECONDS if state.tasks else 0)  # They notice, and end.
+        finally:
+            await cancel_and_wait(state.tasks)
+            for connection in list(state.connections):
+                connection.transport.abort()
+        await asyncio.sleep(0)  # Sockets are closed in the loop's next step.
+
+
+async def _until_quiet(state: ServerState, requests: Requests, seconds: float) -> None:
+    active_at = time.monotonic()
+    deadline, unsent = active_at + seconds, 0
+    told: set[Any] = set()
+    while True:
+        # A TLS handshake may end, and add a connection, after the drain has begun.
+        for connection in state.connections - told:
+            told.add(connection)
+            if not connection.transport.is_closing():
+                connection.shutdown()
+        await asyncio.sleep(_LOOK_SECONDS)
+        now, before = time.monotonic(), unsent
+        unsent = sum(each.transport.get_write_buffer_size() for each in state.connections)
+        if requests.calls or unsent != before:
+            active_at = now
+        if now >= min(deadline, active_at + _GRACE_SECONDS) or not (
+            state.connections or state.tasks
+        ):
+            return
