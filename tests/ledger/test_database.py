@@ -1,6 +1,9 @@
 """Opening, migrating and losing the ledger."""
 
 import asyncio
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -91,3 +94,18 @@ async def test_a_connection_that_is_cut_or_hangs_heals(postgres):
             None,
             2,
         )
+
+
+def test_sqlite_needs_no_folder_for_temporary_files(ledger_url, tmp_path):
+    large_sort = (
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)"
+        " SELECT randomblob(100000) FROM n ORDER BY 1"
+    )
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    os.utime(folder, (0, 0))
+    # SQLite reads the variable once for each process.
+    program = f"from tests.support.world import execute; execute({ledger_url!r}, {large_sort!r})"
+    variables = os.environ | {"SQLITE_TMPDIR": str(folder)}
+    subprocess.run([sys.executable, "-c", program], env=variables, check=True)
+    assert folder.stat().st_mtime == 0

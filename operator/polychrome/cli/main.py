@@ -6,7 +6,17 @@ import click
 
 from polychrome.api.errors import InvalidInput, PolychromeError
 from polychrome.api.text import visible
-from polychrome.cli.commands import audit, govern, inspect, manage, review, servers, settle, setup
+from polychrome.cli.commands import (
+    audit,
+    govern,
+    inspect,
+    ledger,
+    manage,
+    review,
+    servers,
+    settle,
+    setup,
+)
 from polychrome.cli.commands.options import cluster_options
 
 _SECTIONS = {
@@ -28,6 +38,7 @@ _SECTIONS = {
         servers.gateway,
         setup.crds,
         setup.check,
+        ledger.ledger,
         setup.detach,
         setup.completion,
     ),

@@ -4,6 +4,7 @@ import math
 import shutil
 import sqlite3
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -30,10 +31,16 @@ class Driver(Protocol):
     def close(self) -> None:
         """This also rolls back."""
 
-    def begin(self, *, writing: bool) -> None:
-        """A writer excludes all other writers, in any process, until it commits."""
+    def begin(self, *, writing: bool, long: bool = False) -> None:
+        """A writer excludes all other writers, in any process, until it commits.
+
+        The database does not end a `long` transaction for being slow.
+        """
 
     def run(self, sql: str, *values: Any) -> list[Any]: ...
+
+    def stream(self, sql: str) -> Iterator[Any]:
+        """A query's rows, of which only one is in memory at a time."""
 
     def has_table(self, name: str) -> bool: ...
 
@@ -75,6 +82,8 @@ class SQLite:
         uri = f"{self._path.as_uri()}?mode={'ro' if self._read_only else 'rw'}"
         self._connection = sqlite3.connect(uri, uri=True, timeout=5, isolation_level=None)
         self._connection.execute("PRAGMA synchronous = FULL")
+        # A read-only container has no folder for the files of a large sort or statement journal.
+        self._connection.execute("PRAGMA temp_store = MEMORY")
         # On a full disk there is no room to write zeros over what is deleted.
         self._connection.execute("PRAGMA secure_delete = FAST")
         self._connection.execute(f"PRAGMA journal_size_limit = {_RESERVE_BYTES // 2}")
@@ -84,7 +93,7 @@ class SQLite:
         with suppress(AttributeError):
             self._connection.close()
 
-    def begin(self, *, writing: bool) -> None:
+    def begin(self, *, writing: bool, long: bool = False) -> None:
         if writing and not self._tuned:
             # Not on connecting: a file that turns out not to be ours must stay as it is.
             self.run("PRAGMA journal_mode = WAL")
@@ -114,6 +123,9 @@ class SQLite:
 
     def run(self, sql: str, *values: Any) -> list[Any]:
         return self._connection.execute(sql, values).fetchall()
+
+    def stream(self, sql: str) -> Iterator[Any]:
+        return self._connection.execute(sql)
 
     def has_table(self, name: str) -> bool:
         return bool(self.run("SELECT 1 FROM sqlite_master WHERE name = ?", name))

@@ -2,8 +2,11 @@
 
 import os
 import socket
+import ssl
 import time
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -26,6 +29,60 @@ _WRITE = f"""
     SELECT pg_advisory_xact_lock(hashtext('polychrome.' || current_schema()));
     {_NOW}
 """
+_NO_TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0"
+
+_GIVE_A_CA = "Name its CA with sslrootcert=FILE in the URL, or with the chart's gateway.ledgerCa"
+# A failure to connect has no SQLSTATE. Its text may quote the URL, so it is only searched.
+_CONNECTION_FAILURES = {
+    "root certificate file": f"CA file is missing or holds no PEM certificate. {_GIVE_A_CA}",
+    "certificate verify failed": (
+        f"database has a certificate that has expired, or is from an unknown CA. {_GIVE_A_CA}"
+    ),
+    "does not match host name": (
+        "database has a certificate for another name. Use that name as the URL's host"
+    ),
+    "does not support SSL": "database offers no TLS, which sslmode asks for. Turn it on there",
+    "weak sslmode": "URL has sslrootcert=system, which needs sslmode=verify-full. Add that",
+    "private key file": "client key cannot be used. Check sslkey, and that only its owner reads it",
+    "valid client certificate": "database wants a client certificate. Add sslcert and sslkey",
+    "no password supplied": "database wants a password. Put it in the URL",
+    "authentication failed": "database refuses the user or the password. Check them in the URL",
+    "pg_hba.conf": (
+        "database lets this user in from no such address, or only with TLS. Check its pg_hba.conf"
+        " and the URL's sslmode"
+    ),
+    'role "': "user does not exist, or may not log in. Check it in the URL",
+    "permission denied for database": "user may not connect to that database. Grant it CONNECT",
+    "does not exist": "database does not exist on that server. Create it, or check the URL",
+    "too many": "database has no connection to spare. Raise its max_connections",
+    "connection slots": "database has no connection to spare. Raise its max_connections",
+    "the database system is": "database is out of reach while it starts or stops. Try again",
+    "resolve host": "database is out of reach: its host's name is unknown. Check the URL",
+    "Connection refused": "database is out of reach: nothing listens there. Check it and the URL",
+    "timeout expired": "database is out of reach: it does not answer. Check it and the network",
+    "SSL error": "database failed the TLS handshake. See its log",
+    " value: ": "URL gives a setting a value that libpq does not know. Check sslmode and the rest",
+}
+
+
+def with_system_cas(given: Mapping[str, Any]) -> dict[str, Any]:
+    """For verify-full with no CA named, the system's. libpq would look only in ~/.postgresql.
+
+    Its own `sslrootcert=system` finds none: the OpenSSL in psycopg's wheel has other paths.
+    """
+    root = given.get("sslrootcert") or os.environ.get("PGSSLROOTCERT")
+    mode = given.get("sslmode") or os.environ.get("PGSSLMODE")
+    own = Path(os.path.expanduser("~/.postgresql/root.crt"))  # noqa: PTH111  # It may have no home.
+    unnamed = not (root or given.get("service") or os.access(own, os.F_OK))
+    if (root == "system" and mode in (None, "verify-full")) or (unnamed and mode == "verify-full"):
+        bundle = ssl.get_default_verify_paths().cafile or "system"
+        return {**given, "sslmode": "verify-full", "sslrootcert": bundle}
+    return dict(given)
+
+
+def _connection_failure(text: str) -> str:
+    unknown = "database is out of reach, or refuses the login. Check it and the URL"
+    return next((cause for sign, cause in _CONNECTION_FAILURES.items() if sign in text), unknown)
 
 
 class PostgreSQL:
@@ -42,7 +99,7 @@ class PostgreSQL:
         self._settings: dict[str, Any] = {
             "connect_timeout": 3,
             "application_name": "polychrome",
-            **given,
+            **with_system_cas(given),
         }
         self._connection: psycopg.Connection[Any] | None = None
         self.now = self.began = 0.0
@@ -59,13 +116,15 @@ class PostgreSQL:
         if connection:
             connection.close()
 
-    def begin(self, *, writing: bool) -> None:
+    def begin(self, *, writing: bool, long: bool = False) -> None:
         assert self._connection
         self.began = time.monotonic()
         cursor = self._connection.execute(_WRITE if writing else _READ)
         while cursor.nextset():
             pass
         ((self.now,),) = cursor.fetchall()
+        if long:
+            self._connection.execute(_NO_TIMEOUTS)
 
     def take_room(self, size: int) -> bool:
         return not self.full
@@ -74,6 +133,10 @@ class PostgreSQL:
         assert self._connection
         cursor = self._connection.execute(sql.replace("?", "%s").encode(), values or None)
         return cursor.fetchall() if cursor.description else []
+
+    def stream(self, sql: str) -> Iterator[Any]:
+        assert self._connection
+        return self._connection.cursor().stream(sql.encode())
 
     def has_table(self, name: str) -> bool:
         ours = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
@@ -98,7 +161,7 @@ class PostgreSQL:
             case errors.ReadOnlySqlTransaction():
                 cause = "database is read-only. Connect to the primary"
             case psycopg.OperationalError() | errors.IdleInTransactionSessionTimeout():
-                cause = "database is out of reach, or refuses the login. Check it and the URL"
+                cause = _connection_failure(str(error))
             case _:
                 cause = (
                     f"database failed (SQLSTATE {getattr(error, 'sqlstate', None)}). See its log"

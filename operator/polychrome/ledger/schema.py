@@ -1,5 +1,9 @@
 """The tables. A step that was released is never edited: add another."""
 
+import sqlite3
+from contextlib import closing
+from itertools import chain
+
 from polychrome.api.errors import LedgerError
 from polychrome.ledger.drivers import Driver
 
@@ -80,12 +84,22 @@ def known_version(db: Driver) -> int:
     return int(version)
 
 
-def migrate(db: Driver) -> None:
-    version = version_of(db)
+def tables(version: int) -> dict[str, list[str]]:
+    """The columns of each table of that format. Read off the steps, so none can be forgotten."""
+    with closing(sqlite3.connect(":memory:")) as scratch:
+        for statement in chain(*STEPS[:version]):
+            scratch.execute(statement)
+        names = scratch.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        columns = "SELECT name FROM pragma_table_info(?)"
+        return {name: [each for (each,) in scratch.execute(columns, [name])] for (name,) in names}
+
+
+def migrate(db: Driver, to: int | None = None) -> None:
+    version, to = version_of(db), to or len(STEPS)
     if not version:
         db.run("CREATE TABLE polychrome_schema (version INTEGER NOT NULL)")
         db.run("INSERT INTO polychrome_schema VALUES (0)")
-    for step in STEPS[version:]:
+    for step in STEPS[version:to]:
         for statement in step:
             db.run(statement)
-    db.run("UPDATE polychrome_schema SET version = ?", len(STEPS))
+    db.run("UPDATE polychrome_schema SET version = ?", to)
