@@ -33,6 +33,10 @@ FROM ${BASE}
 COPY --from=build /opt/polychrome /opt/polychrome
 ARG SEARCH_MODEL=
 ENV PATH=/opt/polychrome/bin:$PATH POLYCHROME_SEARCH_MODEL=${SEARCH_MODEL:+/opt/polychrome/model}
+# A kubelet passes on only the user's number, and one that has no entry here gets the group root.
+RUN grep -q '^[^:]*:[^:]*:65532:' /etc/passwd || { \
+    echo 'polychrome:x:65532:65532::/nonexistent:/sbin/nologin' >> /etc/passwd && \
+    echo 'polychrome:x:65532:' >> /etc/group; }
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["polychrome"]

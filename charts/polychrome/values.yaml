@@ -9,6 +9,9 @@ image:
 # Such as [{name: registry-login}].
 imagePullSecrets: []
 
+# The containers' group. Their user is the image's, or the one that OpenShift picks.
+runAsGroup: 65532
+
 # Namespaces to serve, each through a Role. They must exist. Empty means all, through a ClusterRole.
 watchNamespaces: []
 
@@ -83,8 +86,12 @@ gateway:
   # More than one takes PostgreSQL.
   replicas: 1
   # {name, key} of a Secret in the release's namespace that holds a postgresql:// URL. Empty means
-  # SQLite on the volume below. Changing this does not carry the ledger over.
+  # SQLite on the volume below. `polychrome ledger copy` carries a ledger over.
   ledgerSecretRef: {}
+  # The PEM of PostgreSQL's CA, if the system does not know it: {name, key} of one of these.
+  ledgerCa:
+    configMapRef: {}
+    secretRef: {}
   # How long idempotency keys are kept.
   keyRetention: 24h
   # How much of each caller's results and pages the ledger keeps.

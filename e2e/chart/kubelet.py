@@ -16,12 +16,13 @@ from e2e.support import SCRIPTS
 from polychrome.api.errors import NotFound
 from polychrome.dev.processes import free_port
 from polychrome.dev.stack import answers
-from polychrome.kube.resources import ACCOUNTS, SECRETS, Resource
+from polychrome.kube.resources import ACCOUNTS, CONFIGMAPS, DEPLOYMENTS, SECRETS, Resource
 
-DEPLOYMENTS = Resource("apps/v1", "deployments")
 JOBS = Resource("batch/v1", "jobs")
 CLAIMS = Resource("v1", "persistentvolumeclaims")
 PODS = Resource("v1", "pods")
+# There are no Pod objects to hold up a Deployment's deletion, so this does.
+HAS_PODS = "e2e.polychrome.dev/pods"
 
 
 class Kubelet:
@@ -33,19 +34,47 @@ class Kubelet:
         self._pods = {}
 
     async def run(self):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._run_deployments())
+            tasks.create_task(self._run_jobs())
+
+    async def _run_deployments(self):
         while True:
             deployments = await self._cluster.items(DEPLOYMENTS.path(self._namespace))
-            wanted = {json.dumps(each["spec"]["template"]): each for each in deployments}
+            deleted = [each for each in deployments if "deletionTimestamp" in each["metadata"]]
+            wanted = {
+                json.dumps(each["spec"]["template"]): each
+                for each in deployments
+                if each not in deleted
+            }
             for name in [name for name, template in self._pods.items() if template not in wanted]:
                 await self.delete(name)
+            for deployment in deleted:
+                await self._set_finalizers(deployment, [])
             for template, deployment in wanted.items():
+                await self._set_finalizers(deployment, [HAS_PODS])
                 await self._keep(template, deployment)
-            for job in await self._cluster.items(JOBS.path(self._namespace)):
-                if not job.get("status", {}).get("succeeded"):
-                    await self._finish(job)
             for claim in await self._cluster.items(CLAIMS.path(self._namespace)):
                 await self._report(CLAIMS, claim, phase="Bound")
             await asyncio.sleep(0.2)
+
+    async def _run_jobs(self):
+        while True:
+            for job in await self._cluster.items(JOBS.path(self._namespace)):
+                if not job.get("status", {}).get("succeeded"):
+                    await self._finish(job)
+            await asyncio.sleep(0.2)
+
+    async def _set_finalizers(self, deployment, finalizers):
+        metadata = deployment["metadata"]
+        if metadata.get("finalizers", []) != finalizers:
+            with suppress(NotFound):
+                path = DEPLOYMENTS.path(self._namespace, metadata["name"])
+                await self._cluster.patch(path, {"metadata": {"finalizers": finalizers}})
+
+    def logs(self):
+        """Of the running pods."""
+        return [self._processes.log(name) for name in self._pods]
 
     async def delete(self, name):
         del self._pods[name], self.urls[name]
@@ -98,8 +127,17 @@ class Kubelet:
             folder = self._processes.folder / mount["name"]
             folder.mkdir(exist_ok=True)
             args = [arg.replace(mount["mountPath"], str(folder)) for arg in args]
+            env = {key: text.replace(mount["mountPath"], str(folder)) for key, text in env.items()}
+        for volume in template["spec"].get("volumes") or ():
+            for source in volume.get("projected", {}).get("sources", ()):
+                await self._project(source["configMap"], self._processes.folder / volume["name"])
         env["KUBECONFIG"] = str(kubeconfig)
         return self._processes.start(name, SCRIPTS / "polychrome", *args, *more, env=env)
+
+    async def _project(self, source, folder):
+        data = (await self._cluster.get(CONFIGMAPS.path(self._namespace, source["name"])))["data"]
+        for item in source["items"]:
+            (folder / item["path"]).write_text(data[item["key"]])
 
     async def _value(self, variable, pod):
         if ref := variable.get("valueFrom", {}).get("secretKeyRef"):

@@ -1,5 +1,6 @@
 """The life of a release, by helm, kubectl and the CLI alone. `make e2e-kind` runs this too."""
 
+import json
 import shutil
 
 import pytest
@@ -97,3 +98,25 @@ async def test_install_failover_upgrade_and_uninstall(site, older_chart, tmp_pat
     await eventually(nothing_is_left)
     await sh(f"kubectl delete ts elsewhere -n {site.other} --timeout 60s")
     await sh(f"kubectl delete namespace {site.served} --timeout 90s")
+
+
+async def test_an_uninstall_is_quiet_and_a_reinstall_serves_again(local_site):
+    site, sh, served = local_site, local_site.shell, f"-n {local_site.served}"
+    await site.helm("install", "gateway.enabled=true")
+    await sh(f"kubectl apply {served} -f -", stdin=MANIFEST)
+    finalizers = f"kubectl get ts elsewhere {served} -o jsonpath='{{.metadata.finalizers}}'"
+
+    async def attached():
+        return (await sh(finalizers)).out
+
+    await eventually(attached)
+    logs = {log: len(log.read_text()) for log in site.kubelet.logs()}
+    await sh(f"helm uninstall polychrome -n {site.system}")
+    assert site.kubelet.urls == {}
+    assert not await attached()
+    lines = [line for log, seen in logs.items() for line in log.read_text()[seen:].splitlines()]
+    assert [line for line in lines if json.loads(line)["level"].lower() != "info"] == []
+    assert (await sh(f"kubectl get roles,rolebindings -n {site.system} -o name")).out == ""
+
+    await site.helm("install", "operator.replicas=1")
+    await eventually(attached)

@@ -1,4 +1,14 @@
-"""Several gateways from the chart, on PostgreSQL."""
+"""Several gateways from the chart, on PostgreSQL with a private CA."""
+
+import pytest
+
+from tests.support.postgres_tls import running_with_tls
+
+
+@pytest.fixture
+def postgres():
+    with running_with_tls() as server:
+        yield server
 
 
 async def test_a_key_holds_across_the_charts_replicas(postgres, local_site):
@@ -6,8 +16,11 @@ async def test_a_key_holds_across_the_charts_replicas(postgres, local_site):
     secret = (
         f"kubectl create secret generic ledger -n {local_site.system} --from-file url=/dev/stdin"
     )
-    await sh(secret, stdin=f"{postgres.new_ledger()}\n")
+    await sh(secret, stdin=f"{postgres.new_ledger()}&sslmode=verify-full\n")
+    ca = f"kubectl create configmap ca -n {local_site.system} --from-file pem=/dev/stdin"
+    await sh(ca, stdin=postgres.authority.pem)
     ledger = "gateway.ledgerSecretRef.name=ledger,gateway.ledgerSecretRef.key=url"
+    ledger += ",gateway.ledgerCa.configMapRef.name=ca,gateway.ledgerCa.configMapRef.key=pem"
     await local_site.helm(
         "install", f"operator.replicas=1,gateway.enabled=true,gateway.replicas=2,{ledger}"
     )

@@ -11,6 +11,7 @@ import yaml
 from e2e.support import CHART, ROOT, Shell
 from polychrome.api import defaults
 from polychrome.dev.processes import free_port
+from polychrome.dev.roles import user_roles
 from polychrome.dev.stack import answers
 from tests.support.operator import scrape
 from tests.support.space import eventually
@@ -44,16 +45,53 @@ async def test_the_chart_and_the_workflow_lint(helm):
         ("log.level=loud", "/log/level"),
         ("proxy.https=http://user:password@proxy:3128", "/proxy/https"),
         ("operator.classifier.url=http://llm/v1", "needs a model"),
+        ("runAsGroup=0", "/runAsGroup"),
+        (
+            "gateway.enabled=true,gateway.ledgerCa.secretRef.name=a,gateway.ledgerCa.secretRef.key=b",
+            "is for PostgreSQL",
+        ),
     ],
 )
 async def test_values_that_cannot_work_are_refused(helm, setting, saying):
     assert saying in (await helm(f"helm template {CHART} --set {setting}", status=1)).err
 
 
+async def objects_of(helm, *kinds):
+    out = (await helm(f"helm template polychrome {CHART} --set gateway.enabled=true")).out
+    return [each for each in yaml.safe_load_all(out) if each and each["kind"] in kinds]
+
+
+async def test_dev_has_the_charts_user_roles(helm):
+    def essence(role):
+        labels = role["metadata"]["labels"]
+        return role["metadata"]["name"], (role["rules"], [k for k in labels if "aggregate" in k])
+
+    charts = [
+        role
+        for role in await objects_of(helm, "ClusterRole")
+        if role["metadata"]["labels"]["app.kubernetes.io/component"] not in ("operator", "gateway")
+    ]
+    assert dict(map(essence, user_roles(aggregate=True))) == dict(map(essence, charts))
+
+
+async def test_pods_have_a_group_other_than_root_and_leave_the_user_to_the_platform(helm):
+    pods = [
+        each["spec"]["template"]["spec"] for each in await objects_of(helm, "Deployment", "Job")
+    ]
+    assert [pod["containers"][0]["securityContext"]["runAsGroup"] for pod in pods] == [65532] * 3
+    assert "runAsUser" not in json.dumps(pods)
+
+
 async def test_every_option_renders_what_the_api_server_takes(space, tools, binaries):
     values = {option: {"enabled": True} for option in OPTIONS} | {
         "crds": {"enabled": False},
-        "gateway": {"enabled": True, "tlsSecretName": "tls", "otlpEndpoint": "http://otel:4318"},
+        "gateway": {
+            "enabled": True,
+            "tlsSecretName": "tls",
+            "otlpEndpoint": "http://otel:4318",
+            "ledgerSecretRef": {"name": "a", "key": "b"},
+            "ledgerCa": {"secretRef": {"name": "a", "key": "ca"}},
+        },
         "imagePullSecrets": [{"name": "login"}],
         "image": {"repository": "registry.test/polychrome", "digest": "sha256:" + "0" * 64},
         "proxy": {"http": "http://proxy:3128", "https": "http://proxy:3128"},

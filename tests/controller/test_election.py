@@ -7,6 +7,7 @@ import pytest
 
 from polychrome.controller.election import Election, Elector, NotLeader
 from polychrome.kube.cluster import connect
+from polychrome.kube.leases import seized
 from polychrome.kube.login import Target
 from polychrome.kube.resources import LEASES
 from tests.support.relay import Relay
@@ -101,3 +102,23 @@ async def test_a_replica_that_may_not_take_the_lease_is_not_ready(space, idle_op
     election = Election("lease", None, "only")
     await idle_operator.start(kubeconfig=kubeconfig, election=election, wait=False)
     await idle_operator.until("/readyz", 503, 'cannot get resource "leases"')
+
+
+async def test_a_detach_lasts_until_a_new_replica_starts(space, race):
+    old = [await race.enter(name) for name in ("first", "second")]
+    await eventually(lambda: race.working and not any(each.problem for each in old))
+    async with seized(space.cluster, space.name, "lease"):
+        await eventually(lambda: not race.working)
+    await eventually(lambda: all(task.done() for task in race.tasks.values()))
+    await race.enter("reinstalled")
+    await eventually(lambda: race.working)
+    assert race.terms[1:] == ["reinstalled"]
+
+
+async def test_a_detached_operator_says_so_and_is_not_restarted(space, idle_operator, cli):
+    await idle_operator.start(election=Election("lease", space.name, "only", 3))
+    await space.register("notes", remotes=[{"url": "http://unused.invalid"}], suspend=True)
+    await cli(f"detach --lease {space.name}/lease")
+    await idle_operator.until("/readyz", 503, "polychrome detach")
+    await idle_operator.until("/healthz", 200)
+    assert not (await space.get("notes")).metadata.finalizers

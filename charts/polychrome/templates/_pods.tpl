@@ -52,6 +52,10 @@ image: "{{ $image.repository }}:{{ $image.tag | default .root.Chart.AppVersion }
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
 securityContext:
+  {{- /* On the pod, the sandbox would need a runAsUser too, which OpenShift picks itself. */}}
+  {{- with .root.Values.runAsGroup }}
+  runAsGroup: {{ int64 . }}
+  {{- end }}
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
@@ -102,16 +106,17 @@ ports:
   - {name: http, containerPort: 8080}
 startupProbe:
   httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
-  periodSeconds: 2
-  failureThreshold: 60
+  periodSeconds: 1
+  failureThreshold: 120
 livenessProbe:
   httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
   timeoutSeconds: 5
   failureThreshold: 6
 readinessProbe:
   httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
-  periodSeconds: 5
+  periodSeconds: 2
   timeoutSeconds: 5
+  failureThreshold: 7
 {{- end -}}
 
 {{- define "polychrome.service" -}}

@@ -4,6 +4,14 @@
 {{- if and $sqlite (gt (int $gateway.replicas) 1) }}
 {{- fail "Several gateway replicas cannot share SQLite. Name a PostgreSQL URL in gateway.ledgerSecretRef." }}
 {{- end }}
+{{- $ca := $gateway.ledgerCa | default dict }}
+{{- if and $ca.configMapRef $ca.secretRef }}
+{{- fail "gateway.ledgerCa takes a configMapRef or a secretRef, not both." }}
+{{- end }}
+{{- $caRef := or $ca.configMapRef $ca.secretRef }}
+{{- if and $caRef $sqlite }}
+{{- fail "gateway.ledgerCa is for PostgreSQL. Name its URL in gateway.ledgerSecretRef." }}
+{{- end }}
 {{- $this := dict "root" . "component" "gateway" "values" $gateway "fsGroup" $gateway.volume.fsGroup }}
 {{- $_ := set $this "scheme" (ternary "HTTP" "HTTPS" (empty $gateway.tlsSecretName)) }}
 apiVersion: apps/v1
@@ -55,21 +63,30 @@ spec:
               valueFrom:
                 secretKeyRef: {{ toJson . }}
             {{- end }}
+            {{- if $caRef }}
+            - {name: PGSSLROOTCERT, value: /etc/polychrome/ledger-ca/ca.crt}
+            {{- end }}
             {{- with $gateway.otlpEndpoint }}
             - {name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ quote . }}}
             {{- end }}
             {{- include "polychrome.serverEnv" $this | nindent 12 }}
           {{- include "polychrome.probes" $this | nindent 10 }}
+          {{- /* With SQLite no other replica could take requests, and the next one waits. */}}
+          {{- if not $sqlite }}
           # Requests go on arriving until the Service's endpoints have caught up.
           lifecycle:
             preStop:
               sleep: {seconds: 5}
+          {{- end }}
           volumeMounts:
             {{- if $sqlite }}
             - {name: ledger, mountPath: /var/lib/polychrome}
             {{- end }}
             {{- if $gateway.tlsSecretName }}
             - {name: tls, mountPath: /etc/polychrome/tls, readOnly: true}
+            {{- end }}
+            {{- if $caRef }}
+            - {name: ledger-ca, mountPath: /etc/polychrome/ledger-ca, readOnly: true}
             {{- end }}
             {{- with $gateway.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
@@ -81,6 +98,14 @@ spec:
         {{- with $gateway.tlsSecretName }}
         - name: tls
           secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- with $caRef }}
+        - name: ledger-ca
+          projected:
+            sources:
+              - {{ empty $ca.secretRef | ternary "configMap" "secret" }}:
+                  name: {{ quote .name }}
+                  items: [{key: {{ quote .key }}, path: ca.crt}]
         {{- end }}
         {{- with $gateway.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
 ---

@@ -1,8 +1,19 @@
 {{- /*
 With the operator gone, its finalizer would keep every ToolService, and so its namespace, from
-being deleted. This takes the operator's Lease first, so that nothing puts the finalizer back.
+being deleted. Helm takes the pods' rights away without waiting for them, so this first deletes the
+Deployments and waits. Then it takes the Lease, so that no straggler puts the finalizer back.
 */ -}}
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $name := include "polychrome.name" . }}
+{{- $deployments := list }}
+{{- range include "polychrome.servers" . | splitList " " }}
+{{- $deployments = printf "%s-%s" $name . | append $deployments }}
+{{- end }}
+{{- /* As hooks, these rights exist only during an uninstall. */}}
+{{- $rules := dict "apiGroups" (list "apps") "resources" (list "deployments") "resourceNames" $deployments "verbs" (list "get" "delete") | list | toYaml }}
+{{- $first := merge (dict "helm.sh/hook-weight" "-1") $hook }}
+{{- include "polychrome.grant" (dict "root" . "component" "operator" "suffix" "-detach" "namespaces" (list .Release.Namespace) "rules" $rules "annotations" $first) }}
+---
 {{- /* As an operator's pod, it has that account and NetworkPolicy. It has no port, so no traffic. */}}
 {{- $this := dict "root" . "component" "operator" "values" .Values.operator }}
 apiVersion: batch/v1
@@ -19,7 +30,10 @@ spec:
         - {{ include "polychrome.container" $this | indent 10 | trim }}
           args:
             - detach
-            - --lease={{ .Release.Namespace }}/{{ include "polychrome.name" . }}
+            - --lease={{ .Release.Namespace }}/{{ $name }}
+            {{- range $deployments }}
+            - --delete-deployment={{ . }}
+            {{- end }}
             {{- range .Values.watchNamespaces }}
             - --namespace={{ . }}
             {{- else }}

@@ -10,6 +10,7 @@ from polychrome.api.toolservice import ToolService
 from polychrome.cli.output import done, warn
 from polychrome.cli.waiting import Patience, until_gone, until_ready
 from polychrome.kube import leases, toolservices
+from polychrome.kube.deployments import delete_deployments
 from polychrome.kube.resources import TOOLSERVICES
 from polychrome.kube.secrets import discard_credentials
 from polychrome.review.refreshing import request_check
@@ -33,8 +34,16 @@ async def delete(session: Session, service: ToolService, *, force: bool) -> None
             await _drop_finalizer(session, left)
 
 
-async def detach(session: Session, namespaces: Sequence[str | None], lease: str | None) -> None:
+async def detach(
+    session: Session,
+    namespaces: Sequence[str | None],
+    lease: str | None,
+    deployments: Sequence[str] = (),
+) -> None:
     """None stands for all namespaces."""
+    if lease:
+        for name in await delete_deployments(session.cluster, lease.split("/")[0], deployments):
+            warn(f"Deployment {name} still has pods, perhaps on a node that is down.")
     freed = 0
     async with leases.seized(session.cluster, *lease.split("/")) if lease else nullcontext():
         for namespace in namespaces:

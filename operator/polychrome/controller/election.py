@@ -14,14 +14,18 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NoReturn
+from typing import Any
 
 from polychrome.api.errors import ClusterError, Conflict, NotFound
 from polychrome.api.model import Json
+from polychrome.kube import leases
 from polychrome.kube.cluster import Cluster
 from polychrome.kube.resources import LEASES
+from polychrome.runtime.tasks import run_together
 
 log = logging.getLogger(__name__)
+
+DETACHED = "`polychrome detach` has stopped this replica. Restart it to serve again."
 
 
 class NotLeader(ClusterError):
@@ -40,6 +44,8 @@ class Elector:
     def __init__(self, cluster: Cluster, election: Election) -> None:
         self.problem: str | None = "The Lease has not been read yet."
         """Why this replica could not take over."""
+        self.detached = False
+        """A detach ended while this process was running, so it never leads again."""
         self._cluster = cluster
         self._name = election.name
         self._namespace = election.namespace or cluster.login.namespace
@@ -48,6 +54,8 @@ class Elector:
         self._duration = election.duration
         self._pause = min(2.0, election.duration / 7.5)
         self._deadline = 0.0
+        self._first_holder: str | None = None
+        self._holder = ""
         self._revision: str | None = None
         self._free_at: float | None = None
 
@@ -59,28 +67,27 @@ class Elector:
         if not self.leading:
             raise NotLeader("This replica no longer holds the Lease.")
 
-    async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
-        """Run `work` whenever this replica holds the Lease."""
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `work` whenever this replica holds the Lease. Returns only once it is detached."""
         try:
-            while True:
+            while not self.detached:
                 await self._claim()
                 if self.leading:
-                    await self._serve_term(work)
+                    log.info("Leading, as %s.", self._identity)
+                    await run_together(work(), self._keep_renewing())
+                    if not self._holder.startswith(leases.DETACHING):
+                        log.warning("The Lease was not renewed in time. Standing by.")
                 await asyncio.sleep(self._pause)
+            log.info("%s", DETACHED)
         finally:
             await self._release()
 
-    async def _serve_term(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        log.info("Leading, as %s.", self._identity)
-        async with asyncio.TaskGroup() as tasks:
-            working = tasks.create_task(work())
-            while (left := self._deadline - time.monotonic()) > 0:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(left):
-                        await asyncio.sleep(self._pause)
-                        await self._claim()
-            working.cancel()
-        log.warning("The Lease was not renewed in time. Standing by.")
+    async def _keep_renewing(self) -> None:
+        while (left := self._deadline - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await asyncio.sleep(self._pause)
+                    await self._claim()
 
     async def _claim(self) -> None:
         """Take the Lease or renew it, if that is ours to do."""
@@ -103,6 +110,7 @@ class Elector:
         try:
             lease = await self._cluster.get(self._path)
         except NotFound:
+            self._first_holder = self._first_holder or ""
             # Whoever held a Lease that was deleted may still be at work.
             self._free_at = self._free_at or time.monotonic() + 1.5 * self._pause
             if not self.leading and time.monotonic() < self._free_at:
@@ -112,9 +120,15 @@ class Elector:
             return True
 
         spec, revision = lease.get("spec", {}), lease["metadata"]["resourceVersion"]
-        holder = spec.get("holderIdentity")
+        holder = self._holder = spec.get("holderIdentity") or ""
+        if self._first_holder is None:
+            self._first_holder = holder
+        if holder.startswith(leases.DETACHED) and holder != self._first_holder:
+            self.detached = True
+            return False
         # A leader that lets go also makes it short. One whose name was only cleared works on.
         released = not holder and (self.leading or spec.get("leaseDurationSeconds", 1) == 1)
+        released |= holder.startswith(leases.DETACHED)
         if holder != self._identity and not released:
             if revision != self._revision or self._free_at is None:
                 self._revision = revision

@@ -1,6 +1,7 @@
 """Puts the operator together."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,7 +9,7 @@ from polychrome.connector.classifier import Classifier
 from polychrome.connector.egress import Egress
 from polychrome.connector.webhook import Webhook
 from polychrome.controller.checker import Checker
-from polychrome.controller.election import Election, Elector
+from polychrome.controller.election import DETACHED, Election, Elector
 from polychrome.controller.heartbeats import Heartbeats
 from polychrome.controller.judging import Judge
 from polychrome.controller.metrics import Metrics
@@ -19,6 +20,7 @@ from polychrome.kube.cluster import Cluster, connect
 from polychrome.kube.login import Target
 from polychrome.runtime.probes import Probes
 from polychrome.runtime.server import bound, listening
+from polychrome.runtime.tasks import run_together
 
 
 @dataclass(frozen=True)
@@ -42,19 +44,23 @@ async def run(settings: Settings) -> None:
         elector = Elector(control, settings.election) if settings.election else None
         metrics.leader.set_function(lambda: elector is None or elector.leading)
 
+        def not_alive() -> str | None:
+            # A restart would undo the detach.
+            return None if elector and elector.detached else supervisor.not_alive()
+
         def not_ready() -> str | None:
+            if elector and elector.detached:
+                return DETACHED
             return supervisor.not_ready() or (elector.problem if elector else None)
 
         async with (
             connected(fence=elector.fence) if elector else connected() as cluster,
-            listening(
-                Probes(supervisor.not_alive, not_ready, metrics.registry), bound(*settings.listen)
-            ),
-            asyncio.TaskGroup() as tasks,
+            listening(Probes(not_alive, not_ready, metrics.registry), bound(*settings.listen)),
         ):
             work = partial(_work, settings, cluster, supervisor, metrics)
-            tasks.create_task(supervisor.keep_probing())
-            tasks.create_task(elector.lead(work) if elector else work())
+            await run_together(supervisor.keep_probing(), elector.lead(work) if elector else work())
+            # Detached. Its rights may go at any moment, so it asks the API server nothing more.
+            await asyncio.Event().wait()
 
 
 async def _work(
@@ -68,14 +74,9 @@ async def _work(
         cluster, Checker(cluster, egress, metrics), heartbeats, judge, webhook.post
     )
     scheduler = Scheduler(reconciler, metrics)
-    metrics.services = scheduler.services
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(heartbeats.run())
-            tasks.create_task(webhook.run())
-            tasks.create_task(supervisor.keep_watching(scheduler))
-    finally:
-        metrics.services = tuple
-        await scheduler.stop()
+    metrics.services = scheduler.services  # It has none once it is stopped.
+    async with AsyncExitStack() as stack:
         if judge:
-            await judge.stop()
+            stack.push_async_callback(judge.stop)
+        stack.push_async_callback(scheduler.stop)
+        await run_together(heartbeats.run(), webhook.run(), supervisor.keep_watching(scheduler))
