@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
 
 from polychrome.api.errors import ClusterError, Forbidden
@@ -11,30 +10,20 @@ from polychrome.api.names import CLASSIFIED, DRIFTED, READY
 from polychrome.api.text import count
 from polychrome.api.toolservice import ToolService
 from polychrome.calls.request import Caller
+from polychrome.cli.access import account_findings, binding_findings
 from polychrome.cli.changing import delete
-from polychrome.cli.output import show, styled
+from polychrome.cli.findings import Finding, report
 from polychrome.cli.waiting import NoAnswer, Patience, until_checked
 from polychrome.formats.manifest import manifest
 from polychrome.kube import crds, reviews, toolservices
 from polychrome.review.session import Session
 from polychrome.review.wording import state
 
-_MARKS = {"good": styled("✔ ", "green"), "note": styled("! ", "yellow"), "bad": styled("✘ ", "red")}
 _OPERATOR_SECONDS = 8
 
 
-@dataclass(frozen=True)
-class Finding:
-    verdict: Literal["good", "note", "bad"]
-    text: str
-
-
-async def check(session: Session) -> bool:
-    sound = True
-    async for finding in _findings(session):
-        show(_MARKS[finding.verdict], finding.text)
-        sound &= finding.verdict != "bad"
-    return sound
+async def check(session: Session, account: str | None = None) -> bool:
+    return await report(account_findings(session, account) if account else _findings(session))
 
 
 async def _findings(session: Session) -> AsyncIterator[Finding]:
@@ -51,6 +40,8 @@ async def _findings(session: Session) -> AsyncIterator[Finding]:
         else:
             yield Finding("good", f"You may manage ToolServices in namespace {session.namespace}.")
             yield await _operator(session)
+        for finding in await binding_findings(session):
+            yield finding
     except ClusterError as error:
         yield Finding("bad", str(error))
         return

@@ -12,10 +12,12 @@ from pathlib import Path
 
 import aiohttp
 
+from polychrome.api.errors import Forbidden
 from polychrome.dev.accounts import AGENT, APPROVER, AUDITOR, enrol_new_key, make_account
 from polychrome.dev.binaries import control_plane_binaries
 from polychrome.dev.control_plane import ControlPlane
 from polychrome.dev.processes import Processes, free_port
+from polychrome.dev.roles import install_roles
 from polychrome.dev.sample import TOKEN_VARIABLE
 from polychrome.kube import crds
 from polychrome.kube.cluster import connect
@@ -64,6 +66,11 @@ async def running_stack(
             namespace = namespace or cluster.login.namespace
             if existing:
                 await crds.install(cluster)
+            try:
+                # In a cluster that others share, nobody is to gain rights through `view` or `edit`.
+                await install_roles(cluster, aggregate=not existing)
+            except Forbidden:
+                report("Leaving out the ClusterRoles polychrome-*, which you may not create")
             await store_credentials(cluster, namespace, SAMPLE_SECRET, {"token": token}, "dev")
             await make_account(cluster, namespace, AGENT, "use")
             await make_account(cluster, namespace, AUDITOR, "audit", "reconcile", "revoke")

@@ -46,22 +46,38 @@ def dev(where: Where, use_cluster: bool) -> None:
 )
 @click.option("-A", "--all-namespaces", is_flag=True, help="In every namespace.")
 @click.option("--lease", metavar="NAMESPACE/NAME", help="First stop the operator, by taking this.")
+@click.option(
+    "--delete-deployment",
+    "deployments",
+    multiple=True,
+    metavar="NAME",
+    help="Before that, delete this in the Lease's namespace, and wait for its pods. Repeatable.",
+)
 @login_options
 @pass_where
 def detach(
-    where: Where, namespaces: tuple[str, ...], all_namespaces: bool, lease: str | None
+    where: Where,
+    namespaces: tuple[str, ...],
+    all_namespaces: bool,
+    lease: str | None,
+    deployments: tuple[str, ...],
 ) -> None:
     """Take the finalizer off all services, once no operator watches them.
 
-    Then they and their namespaces can be deleted. Their catalogs stay, and an operator that comes
-    back takes them up again. `helm uninstall` runs this.
+    Then they and their namespaces can be deleted. Their catalogs stay, and an operator that starts
+    later takes them up again. `helm uninstall` runs this.
     """
     from polychrome.cli import changing, session
 
     if lease and lease.count("/") != 1:
         raise click.UsageError("--lease takes NAMESPACE/NAME.")
+    if deployments and not lease:
+        raise click.UsageError("--delete-deployment goes with --lease.")
     chosen = [None] if all_namespaces else chosen_namespaces(where, namespaces)
-    session.run(where, lambda opened: changing.detach(opened, chosen or [opened.namespace], lease))
+    session.run(
+        where,
+        lambda opened: changing.detach(opened, chosen or [opened.namespace], lease, deployments),
+    )
 
 
 @click.command(epilog=examples("polychrome crds | kubectl apply --server-side -f -"))
@@ -79,18 +95,24 @@ def crds(plural: str | None) -> None:
             print_data(crd, "yaml")
 
 
-@click.command(epilog=examples("polychrome check -n agents"))
+@click.command(epilog=examples("polychrome check -n agents", "polychrome check --as my-agent"))
+@click.option(
+    "--as",
+    "account",
+    metavar="ACCOUNT",
+    help="Say what this ServiceAccount may use, and why not the rest. NAME or NAMESPACE:NAME.",
+)
 @cluster_options
 @pass_where
-def check(where: Where) -> None:
+def check(where: Where, account: str | None) -> None:
     """Diagnose the cluster, the CRD, your permissions, the operator and the services.
 
     To learn whether an operator watches the namespace, it creates a suspended ToolService there
-    and deletes it again.
+    and deletes it again. With --as it changes nothing.
     """
     from polychrome.cli import checking, session
 
-    if not session.run(where, checking.check):
+    if not session.run(where, lambda opened: checking.check(opened, account)):
         raise click.exceptions.Exit(1)
 
 

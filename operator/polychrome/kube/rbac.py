@@ -1,0 +1,69 @@
+"""Finding out why RBAC does not grant what someone expects."""
+
+import re
+
+from polychrome.api.names import ACCOUNT_PREFIX, GROUP
+from polychrome.kube.cluster import Cluster
+from polychrome.kube.resources import (
+    BINDINGS,
+    CLUSTER_ROLES,
+    LOCAL_ACCESS_REVIEWS,
+    ROLES,
+    TOOLSERVICES,
+)
+
+_MISSING_ROLE = re.compile(r'(cluster)?role\.rbac\.authorization\.k8s\.io "([^"]+)" not found')
+
+
+class AccountAccess:
+    """One ServiceAccount's rights to a namespace's ToolServices, as its admin may ask for them."""
+
+    def __init__(self, cluster: Cluster, namespace: str, home: str, name: str) -> None:
+        self.granted: set[str] = set()
+        """The verbs that were allowed so far, on any service."""
+        self.missing_roles: set[str] = set()
+        """Roles that the account is bound to, and that the API server could not find."""
+        self._cluster = cluster
+        self._namespace = namespace
+        self._subject = {
+            "user": f"{ACCOUNT_PREFIX}{home}:{name}",
+            "groups": [
+                "system:serviceaccounts",
+                f"system:serviceaccounts:{home}",
+                "system:authenticated",
+            ],
+        }
+        self._on_all: dict[str, bool] = {}
+
+    async def allows(self, verb: str, service: str = "") -> bool:
+        """With no name, on all services."""
+        if verb not in self._on_all:
+            self._on_all[verb] = await self._review(verb, "")
+        return self._on_all[verb] or (bool(service) and await self._review(verb, service))
+
+    async def _review(self, verb: str, service: str) -> bool:
+        asked = {"group": GROUP, "resource": TOOLSERVICES.plural, "namespace": self._namespace}
+        spec = {**self._subject, "resourceAttributes": asked | {"verb": verb, "name": service}}
+        path = LOCAL_ACCESS_REVIEWS.path(self._namespace)
+        status = (await self._cluster.create(path, {"spec": spec}))["status"]
+        told = f"{status.get('reason')} {status.get('evaluationError')}"
+        for cluster_wide, name in _MISSING_ROLE.findall(told):
+            self.missing_roles.add(f"{'ClusterRole' if cluster_wide else 'Role'} {name}")
+        if status["allowed"]:
+            self.granted.add(verb)
+        return bool(status["allowed"])
+
+
+async def dangling(cluster: Cluster, namespace: str, word: str) -> list[tuple[str, str]]:
+    """RoleBindings whose role does not exist, with that role. One of the two names has `word`."""
+    found = []
+    for binding in await cluster.items(BINDINGS.path(namespace)):
+        name, kind, role = (
+            binding["metadata"]["name"],
+            binding["roleRef"]["kind"],
+            binding["roleRef"]["name"],
+        )
+        path = ROLES.path(namespace, role) if kind == "Role" else CLUSTER_ROLES.path(name=role)
+        if (word in name or word in role) and not await cluster.exists(path):
+            found.append((name, f"{kind} {role}"))
+    return found

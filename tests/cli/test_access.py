@@ -1,0 +1,62 @@
+"""`check --as`, and bindings to a role that does not exist."""
+
+import pytest
+
+from polychrome.dev.roles import install_roles
+from polychrome.kube.resources import ACCOUNTS, BINDINGS
+
+
+async def bind(space, account, role):
+    await space.cluster.create(ACCOUNTS.path(space.name), {"metadata": {"name": account}})
+    binding = {
+        "metadata": {"name": account},
+        "roleRef": {"kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": space.name}],
+    }
+    await space.cluster.create(BINDINGS.path(space.name), binding)
+
+
+@pytest.mark.parametrize("form", ["bot", "{}:bot", "system:serviceaccount:{}:bot"])
+async def test_devs_user_role_lets_an_account_use_tools(world, cli, form):
+    await install_roles(world.space.cluster, aggregate=False)
+    await bind(world.space, "bot", "polychrome-user")
+    await world.service()
+    told = (await cli(f"check --as {form.format(world.space.name)}")).stdout
+    assert "s: destroy (with approval), read, write." in told
+
+
+async def test_each_missing_tool_has_its_cause(world, cli):
+    tools = {"write": {"requiredCapabilities": ["edits"]}, "destroy": {"disabled": True}}
+    await world.service(tools=("read",), name="paused", suspend=True)
+    await world.service(defaultEnabled=False)
+    await world.space.patch("s", tools=tools)
+    told = (await cli("check --as agent")).stdout
+    assert "not write, for lack of the verb `use:edits`" in told
+    assert "not destroy, withheld from everyone (disabled)" in told
+    assert "paused: no tools. It is suspended." in told
+    assert "?enable=s" in told
+    assert "may use 1 tool" in told
+
+
+async def test_a_role_that_does_not_exist_is_named(world, cli):
+    await bind(world.space, "bot", "polychrome-usr")
+    await world.service()
+    told = (await cli("check --as bot", status=1)).stdout
+    assert "bound to ClusterRole polychrome-usr, which does not exist" in told
+    assert "s: no tools, for lack of the verb `use`" in told
+
+
+async def test_a_plain_check_fails_on_such_a_binding(space, operator, cli):
+    await bind(space, "bot", "polychrome-usr")
+    assert (
+        "RoleBinding bot names ClusterRole polychrome-usr" in (await cli("check", status=1)).stdout
+    )
+
+
+async def test_an_account_that_does_not_exist_is_named(cli):
+    assert "has no ServiceAccount nobody" in (await cli("check --as nobody", status=1)).stdout
+
+
+async def test_asking_takes_a_right_which_is_named(world, cli):
+    told = (await cli("check --as agent", status=1, kubeconfig=world.kubeconfig)).stderr
+    assert "localsubjectaccessreviews" in told
