@@ -112,6 +112,8 @@ gateway:
   tlsSecretName: ""
   # The gateway's address in registry entries. Set it behind an Ingress.
   publicUrl: ""
+  # Origins of clients that run in a browser, such as https://chat.example.com.
+  allowOrigins: []
   # An OTLP/HTTP collector for traces, such as http://collector.monitoring.svc:4318.
   otlpEndpoint: ""
   # For the SQLite ledger. An uninstall leaves it.

@@ -82,6 +82,12 @@ async def test_pods_have_a_group_other_than_root_and_leave_the_user_to_the_platf
     assert "runAsUser" not in json.dumps(pods)
 
 
+async def test_each_allowed_origin_becomes_a_flag(helm):
+    setting = "'gateway.enabled=true,gateway.allowOrigins={https://a.example,*}'"
+    out = (await helm(f"helm template {CHART} --set {setting}")).out
+    assert re.findall(r'"--allow-origin=(.*)"', out) == ["https://a.example", "*"]
+
+
 async def test_every_option_renders_what_the_api_server_takes(space, tools, binaries):
     values = {option: {"enabled": True} for option in OPTIONS} | {
         "crds": {"enabled": False},

@@ -49,6 +49,9 @@ spec:
             - --audit-retention={{ $gateway.audit.retention }}
             - --audit-max-events={{ int64 $gateway.audit.maxEvents }}
             - --drain-timeout={{ int64 $gateway.drainSeconds }}s
+            {{- range $gateway.allowOrigins }}
+            - {{ printf "--allow-origin=%s" . | quote }}
+            {{- end }}
             {{- with $gateway.publicUrl }}
             - {{ printf "--public-url=%s" . | quote }}
             {{- end }}
