@@ -11,6 +11,7 @@ from polychrome.harness import journal
 from polychrome.ledger import writes
 from polychrome.ledger.drivers import SQLite
 from polychrome.ledger.store import Retention, open_ledger
+from polychrome.runtime import tasks
 from tests.support.relay import Relay
 from tests.support.server import text_result
 from tests.support.space import eventually
@@ -208,6 +209,21 @@ async def test_with_the_ledger_down_a_write_is_refused_and_one_under_way_waits(
         relay.mend()
         assert (await under_way, await states(world)) == ("Succeeded", ["committed"])
         await library.stop()
+
+
+async def test_an_event_that_a_stopping_gateway_cannot_store_is_logged(
+    world, server, postgres, caplog, monkeypatch
+):
+    monkeypatch.setattr(tasks, "_CLEAN_UP_SECONDS", 0.05)
+    async with Relay(postgres) as relay:
+        world.ledger = relay.instead(postgres.new_ledger())
+        gateway, _ = await world.door("gateway"), server.hold_calls()
+        under_way = asyncio.create_task(gateway.call(*WRITE))
+        await eventually(lambda: server.calls)
+        relay.cut()
+        await gateway.stop()
+        await asyncio.gather(under_way, return_exceptions=True)
+    assert '"outcome":"OutcomeUnknown"' in caplog.text.partition("This event is only here")[2]
 
 
 @pytest.mark.parametrize(

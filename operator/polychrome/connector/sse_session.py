@@ -28,6 +28,7 @@ from polychrome.connector.session import (
     same_origin,
 )
 from polychrome.runtime.memory import Hold
+from polychrome.runtime.tasks import cancel_and_wait
 
 _MAX_EVENT_BYTES = 64 * MIB
 
@@ -82,8 +83,7 @@ class SSESession(Session):
 
     async def close(self) -> None:
         if self._reading:
-            self._reading.cancel()
-            await asyncio.wait([self._reading])
+            await cancel_and_wait([self._reading])
         await super().close()
 
     async def _read(self) -> None:

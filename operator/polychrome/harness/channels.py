@@ -32,7 +32,7 @@ from polychrome.connector.sse_session import SSESession
 from polychrome.kube.cluster import Cluster
 from polychrome.kube.secrets import read_credentials
 from polychrome.runtime.memory import MemoryBudget
-from polychrome.runtime.tasks import Background, Recent, has_failed
+from polychrome.runtime.tasks import Background, Recent, cancel_and_wait, has_failed
 
 _IDLE_SECONDS = 300
 _SWEEP_SECONDS = 5
@@ -155,8 +155,7 @@ class Channel:
 
     async def close(self) -> None:
         if self._listening:
-            self._listening.cancel()
-            await asyncio.wait([self._listening])
+            await cancel_and_wait([self._listening])
         try:
             await self.session.close()
         finally:
@@ -261,7 +260,8 @@ class Channels:
                 meter = Meter(MAX_LISTING_BYTES, hold)
                 if (channel := self._open.get(key)) and channel.serves(offer, access):
                     with suppress(TimeoutError, *FAILURES), channel:
-                        await asyncio.wait_for(channel.compare(offer, access, meter), timeout)
+                        async with asyncio.timeout(timeout):
+                            await channel.compare(offer, access, meter)
                         return channel
                 self._retire(key)
                 channel = self._open[key] = await self._connect(offer, access, meter)

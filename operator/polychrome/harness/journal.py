@@ -118,10 +118,11 @@ class Journal:
         give_up = time.monotonic() + (_PERSIST_SECONDS if trip.recorded and ran else 0)
         try:
             earlier = await _persist(store, give_up)
+        except asyncio.CancelledError:
+            _log_event("The process is stopping, and the ledger has not answered.", event)
+            raise
         except LedgerError as error:
-            log.error(
-                "%s This event is only here: %s", error, event.model_dump_json(exclude_none=True)
-            )
+            _log_event(str(error), event)
             if trip.recorded and not ran:
                 self._background.start(_release_later(store))
             return _unrecorded(trip, paged.first, error) if ran else paged.first
@@ -235,3 +236,7 @@ def _unrecorded(trip: Trip, result: Result, error: LedgerError) -> Result:
     if result.original and not trip.paged_from:
         return result  # What the ledger said of an earlier write still holds.
     return unavailable(error).result
+
+
+def _log_event(cause: str, event: AuditEvent) -> None:
+    log.error("%s This event is only here: %s", cause, event.model_dump_json(exclude_none=True))

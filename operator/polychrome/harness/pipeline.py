@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -118,11 +119,10 @@ class Pipeline:
 
     async def close(self, drain: float) -> None:
         self.stop_waiting()
-        await self._trips.wait(drain)
-        await self._trips.aclose()
-        await self.journal.aclose()
-        await self._background.aclose()
-        await self.planner.aclose()
+        async with AsyncExitStack() as closing:  # Last in, first closed.
+            for part in (self.planner, self._background, self.journal, self._trips):
+                closing.push_async_callback(part.aclose)
+            await self._trips.wait(drain)
 
     async def _travel(self, trip: Trip) -> Result:
         if not is_traced():

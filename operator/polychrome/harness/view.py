@@ -14,6 +14,7 @@ from polychrome.kube.blobs import load_offer
 from polychrome.kube.cluster import Cluster
 from polychrome.kube.mirror import Mirror
 from polychrome.kube.resources import TOOLSERVICES
+from polychrome.runtime.tasks import run_together
 from polychrome.search.ranker import Ranker
 
 _MEND_SECONDS = 2.0
@@ -30,10 +31,7 @@ class View(Mirror[Offer]):
         self.ranker = Ranker(search_model)
 
     async def follow(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(super().follow())
-            tasks.create_task(self._mend())
-            tasks.create_task(self._keep_forgetting())
+        await run_together(super().follow(), self._mend(), self._keep_forgetting())
 
     def check_current(self, namespace: str) -> None:
         if cause := self.stale(namespace, longer_than=_STALE_SECONDS):
