@@ -72,6 +72,7 @@ def _listed(name: str, tool: Tool, protocol: str) -> Json:
         "inputSchema": {"type": "object"} | tool.input_schema,
         "outputSchema": output,
         "annotations": {
+            **({"title": frozen.title} if frozen.title else {}),
             "readOnlyHint": tool.read_only,
             # Clients go by these, so a tool that is in doubt gets MCP's cautious default.
             "destructiveHint": frozen.destructive
