@@ -247,6 +247,15 @@ async def test_results_that_nobody_reads_do_not_pile_up(world, capped, agent, by
             assert (await bystander.call("s__read")).text == text
 
 
+async def test_thousands_of_invalid_values_are_refused_in_little_memory(world, agent, bystander):
+    choices = {"type": "array", "items": {"enum": [f"c{n}" for n in range(2500)]}}
+    pick = READ | {"name": "pick", "inputSchema": {"type": "object", "properties": {"a": choices}}}
+    await world.service(tools=[READ, pick])
+    await agent.until("DryRun", "s__pick")
+    assert "too many values" in (await agent.call("s__pick", {"a": ["x"] * 6000})).text
+    assert await bystander.outcome("s__read") == "Succeeded"
+
+
 async def test_as_many_large_results_that_are_read_all_arrive(world, agent, bystander):
     server = await world.service()
     await agent.until("DryRun", "s__read")

@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from referencing import Resource
 
 from polychrome.calls.arguments import is_cheap, problems
+from polychrome.catalog.subschemas import Schema
 
 DRAFT = "http://json-schema.org/draft-0{}/schema#"
 TEXT = {"type": "string"}
@@ -60,6 +62,7 @@ def test_null_elsewhere_is_refused():
         ("(?i)^abc$", "ABC", "abd"),
         ("^a{,2}$", "aa", "aaa"),
         ("^{a}$", "{a}", "a"),
+        (r"^\<.*\>$", "<b>", "b"),
         ("^[[:alpha:]]+$", "ab", "1"),
         (r"^\p{Han}$", "漢", "a"),
     ],
@@ -80,10 +83,51 @@ def test_patterns_of_ecmascript_and_of_other_languages(pattern, good, bad):
         (TEXT, "a", {"$schema": "https://example.com/own", "$id": "my tool"}),
         ({"$ref": "#/$defs/List<a b>"}, "a", {"$defs": {"List<a b>": TEXT}}),
         ({"maximum": 2**70}, 2**70, {}),
+        ({"oneOf": [TEXT | {"default": None}, {"type": "null"}]}, None, {}),
+        ({"oneOf": [TEXT | {"nullable": True}, {"type": "array", "nullable": True}]}, None, {}),
+        ({"$dynamicRef": "#nowhere"}, 1, {}),
+        (TEXT | {"required": True}, "a", {"$schema": DRAFT.format(3)}),
     ],
 )
 def test_odd_schemas_still_let_a_call_through(schema, value, root):
     assert check(schema, value, **root) == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "root"),
+    [
+        ({"$ref": "#/$defs/b/oneOf/0"}, {"$defs": {"b": {"oneOf": [TEXT], "nullable": True}}}),
+        ({"$id": "Own", "allOf": [{"$ref": "#/$defs/b"}]}, {"$defs": {"b": TEXT}}),
+        ({"$ref": "#/$defs/100%"}, {"$defs": {"100%": TEXT}}),
+        ({"$ref": "#/$defs/a#b"}, {"$defs": {"a#b": TEXT}}),
+        ({"$ref": "#b"}, {"$defs": {"b": TEXT | {"$anchor": "b"}}}),
+        ({"$ref": "b.json"}, {"$defs": {"b": TEXT | {"$id": "b.json"}}}),
+        ({"$dynamicRef": "#b"}, {"$defs": {"b": TEXT | {"$dynamicAnchor": "b"}}}),
+    ],
+)
+def test_references_of_every_kind_are_followed(schema, root):
+    assert check(schema, "a", **root) == []
+    assert check(schema, 1, **root)
+
+
+def test_a_value_that_fits_two_of_one_of_is_refused():
+    assert check({"oneOf": [TEXT, {"maxLength": 3}]}, "a")
+
+
+def test_a_schema_is_gone_through_once_for_all_its_references(monkeypatch):
+    crawled, crawl = [], Resource.subresources
+    monkeypatch.setattr(Resource, "subresources", lambda self: crawled.append(1) or crawl(self))
+    Schema({"properties": {f"p{n}": {"$ref": f"{n}.json"} for n in range(100)}}).subschemas()
+    assert len(crawled) == 101
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [{"uniqueItems": True}, {"items": {"enum": list(range(2500))}}],
+    ids=["unique", "enum"],
+)
+def test_a_long_list_that_costs_much_for_each_item_is_not_cheap(schema):
+    assert not is_cheap(json.dumps(schema), json.dumps([2**63 + n for n in range(1000)]))
 
 
 def test_the_fault_within_a_choice_is_named():
@@ -107,6 +151,7 @@ async def test_no_reference_is_fetched(serve, tmp_path):
         ({"pattern": "(?P<a>a+)+(?P=a)"}, False),
         ({"pattern": "(a{1000}){1000}"}, False),
         ({"unevaluatedProperties": False}, False),
+        ({"$defs": {"unused": {"pattern": r"(a{1000}){1000}\Z"}}}, False),
     ],
 )
 def test_only_what_is_surely_quick_is_checked_in_the_gateways_process(schema, cheap):

@@ -33,6 +33,26 @@ async def test_half_a_surrogate_pair_is_replaced(world, protocol):
     assert (await library.call("s__write")).text == "\ufffd cut \ufffd"
 
 
+@pytest.mark.parametrize(
+    "result",
+    [
+        text_result("Done.") | {"resultType": None},
+        text_result("Done.") | {"_meta": []},
+        {"toolResult": "Done."},
+        {
+            "content": [
+                {"type": "resource", "resource": {"uri": "a:b", "text": "Done."}, "annotations": 7}
+            ]
+        },
+    ],
+)
+async def test_an_odd_result_is_not_lost(world, result):
+    server, library = await world.service(), await world.door("library")
+    server.give(result)
+    answer = await library.call("s__write")
+    assert (answer.outcome, "Done." in json.dumps(answer.result)) == ("Succeeded", True)
+
+
 async def test_the_text_beside_an_unknown_block_arrives(world, door):
     server, opened = await world.service(), await door()
     odd = [{"type": "video", "url": "a"}, {"type": "image"}, None]

@@ -267,7 +267,8 @@ async def test_a_schema_that_takes_forever_stalls_nobody(world, door, schema):
     while not stuck.done():
         meanwhile += await opened.outcome("s__read") == "Succeeded"
         await asyncio.sleep(0.05)
-    assert ((await stuck).outcome, meanwhile > 3) == ("Blocked", True)
+    assert (await stuck).outcome in ("Blocked", "InvalidArguments")
+    assert meanwhile > 3
     assert await opened.outcome("s__fine", {"a": 1}) == "Succeeded"
     assert "slow" not in dict(server.calls)
 

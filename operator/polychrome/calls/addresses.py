@@ -12,7 +12,7 @@ from polychrome.api.hosts import is_internet_name
 from polychrome.api.model import Json
 from polychrome.catalog.invisible import strip_invisible
 from polychrome.catalog.naming import words_of
-from polychrome.catalog.subschemas import target
+from polychrome.catalog.subschemas import Schema
 
 MAX_SEARCHED_BYTES = 16 * 1024
 """Longer arguments are not searched. They count as holding an address."""
@@ -114,8 +114,8 @@ def _named_with_format(schema: str) -> frozenset[str]:
     """The properties that have an address's format somewhere. The empty name is the whole."""
     if '"format"' not in schema:
         return frozenset()
-    root = json.loads(schema)
-    found, seen, pending = set(), set(), [("", root)]
+    whole = Schema(json.loads(schema))
+    found, seen, pending = set(), set(), [("", whole.root)]
     while pending:
         name, node = pending.pop()
         if not isinstance(node, dict | list) or (name, id(node)) in seen:
@@ -128,7 +128,7 @@ def _named_with_format(schema: str) -> frozenset[str]:
             if keyword == "format" and str(value) in _FORMATS:
                 found.add(name)
             elif keyword == "$ref":
-                pending.append((name, target(root, value)))
+                pending.append((name, whole.target(value)))
             elif keyword == "properties" and isinstance(value, dict):
                 pending += value.items()
             elif keyword not in ("$defs", "definitions"):

@@ -11,7 +11,7 @@ import jsonschema_rs
 from polychrome.api.model import Json
 from polychrome.api.text import excerpt
 from polychrome.calls.dialects import KEYWORDS, as_meant, rule_name
-from polychrome.catalog.subschemas import children, target
+from polychrome.catalog.subschemas import Schema, children
 
 _SHOWN = 5
 _CHEAP_SCHEMA_BYTES = 32 * 1024
@@ -19,9 +19,11 @@ _CHEAP_STEPS = 20_000
 _CHEAP_DEPTH = 32
 _CHEAP_PATTERNS = 8
 _CHEAP_BYTES = 256 * 1024
-_CHEAP_BYTES_FOR_PATTERNS = 2 * 1024
+_CHEAP_BYTES_IF_COSTLY = 2 * 1024
 # Their cost does not follow the size of the schema.
-_UNBOUNDED = ("unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef", "$id")
+_UNBOUNDED = ("unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef")
+# Their cost grows faster than the value, such as with huge numbers.
+_COSTLY = ("pattern", "patternProperties", "uniqueItems", "multipleOf")
 _LINEAR = jsonschema_rs.RegexOptions(size_limit=256 * 1024)
 
 
@@ -31,15 +33,22 @@ def is_cheap(schema: str, value: str) -> bool:
     return len(value) <= most_bytes and steps * (sum(map(value.count, ",{[")) or 1) <= _CHEAP_STEPS
 
 
-def problems(schema: str, value: Any) -> list[str] | None:
-    """Each with its path and rule. None if the schema cannot be applied."""
+def is_valid(schema: str, value: Any) -> bool | None:
+    """None if the schema cannot be applied."""
     try:
-        validator = _validator(schema)
-        if validator.is_valid(value):
-            return []
-        errors = list(itertools.islice(validator.iter_errors(value), _SHOWN))
+        return _validator(schema).is_valid(value)
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def problems(schema: str, value: Any) -> list[str] | None:
+    """Each with its path and rule. None if the schema cannot be applied.
+
+    It is never cheap: the validator builds every error, each with a copy of its value.
+    """
+    if (valid := is_valid(schema, value)) is not False:
+        return [] if valid else None
+    errors = list(itertools.islice(_validator(schema).iter_errors(value), _SHOWN))
     gave_up = any(error.message.startswith("Error executing regex") for error in errors)
     return None if gave_up else [_told(_most_telling(error)) for error in errors]
 
@@ -56,22 +65,24 @@ def _cost(schema: str) -> tuple[float, int]:
     """The subschemas that one value may meet, and the longest value to try in this process."""
     if len(schema) > _CHEAP_SCHEMA_BYTES:
         return math.inf, 0
-    root = json.loads(schema)
-    steps, patterns, pending = 0, [], [(root, 0)]
+    whole = Schema(json.loads(schema))
+    steps, costly, pending = 0, False, [(whole.root, 0)]
     while pending:  # A reference counts each time that it is used, so a cycle never ends.
-        (node, depth), steps = pending.pop(), steps + 1
-        unbounded = any(keyword in node for keyword in _UNBOUNDED if (keyword, depth) != ("$id", 0))
-        if unbounded or depth > _CHEAP_DEPTH or steps > _CHEAP_STEPS // 20:
+        node, depth = pending.pop()
+        steps += 1 + sum(len(each) for each in node.values() if isinstance(each, list)) // 8
+        if depth > _CHEAP_DEPTH or steps > _CHEAP_STEPS // 20 or node.keys() & _UNBOUNDED:
             return math.inf, 0
-        patterns += _patterns_of(node)
+        costly |= bool(node.keys() & _COSTLY)
         within = [
             each for keyword, each in children(node) if keyword not in ("$defs", "definitions")
         ]
-        referred = target(root, node.get("$ref"))
+        referred = whole.target(node.get("$ref"))
         pending += [(each, depth + 1) for each in [*within, referred] if isinstance(each, dict)]
+    # Also those that nothing refers to are compiled.
+    patterns = [each for node in whole.subschemas() for each in _patterns_of(node)]
     if len(patterns) > _CHEAP_PATTERNS or not all(map(_is_linear, patterns)):
         return math.inf, 0
-    return steps, _CHEAP_BYTES_FOR_PATTERNS if patterns else _CHEAP_BYTES
+    return steps, _CHEAP_BYTES_IF_COSTLY if costly else _CHEAP_BYTES
 
 
 def _patterns_of(node: Json) -> list[object]:

@@ -4,19 +4,22 @@ import json
 import re
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote
 
 import jsonschema_rs
 import regex
 
 from polychrome.api.model import Json
-from polychrome.catalog.subschemas import subschemas
+from polychrome.catalog.subschemas import Schema
 
 _FOREIGN_PATTERN = "x-polychrome-pattern"
+_TARGETS = "x-polychrome-targets"
 _KNOWN_DIALECT = re.compile(
     r"https?://json-schema\.org/(draft-0[467]|draft/(2019-09|2020-12))/schema#?"
 )
 _POSIX_CLASS = re.compile(r"\[:\^?[a-z]+:\]")
+_IDENTIFIERS = ("$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor")
+# Like `format`, these describe a value. Only older dialects let a validator insist.
+_DESCRIPTIVE = ("contentEncoding", "contentMediaType")
 _COMBINING = ("$ref", "allOf", "anyOf", "oneOf", "not", "const")
 
 
@@ -42,31 +45,59 @@ def rule_name(keyword: object) -> str:
 
 def as_meant(root: Json) -> Json:
     """It is changed in place. What cannot be checked here is left to the server."""
-    for node in subschemas(root):
+    whole = Schema(root)
+    nodes = whole.subschemas()
+    _gather_targets(whole, nodes)
+    loosened = False
+    for node in nodes:
         if not (node is root and _KNOWN_DIALECT.fullmatch(str(node.get("$schema")))):
             node.pop("$schema", None)
-        # Like `format`, these describe a value. Only older dialects let a validator insist.
-        for keyword in ("contentEncoding", "contentMediaType", _FOREIGN_PATTERN):
+        for keyword in (*_IDENTIFIERS, *_DESCRIPTIVE, _FOREIGN_PATTERN):
             node.pop(keyword, None)
-        for keyword in ("$ref", "$id"):
-            if isinstance(node.get(keyword), str):
-                node[keyword] = quote(node[keyword], safe="%/:#?@!$&'()*+,;=~")
-        _mark_foreign_patterns(node)
+        if isinstance(node.get("required"), bool):  # Draft 3's.
+            del node["required"]
+        loosened |= _mark_foreign_patterns(node) or _allows_null(node)
+    for node in nodes:
+        # A value that fitted one branch alone might now fit two.
+        if loosened and "oneOf" in node:
+            node.setdefault("allOf", []).append({"anyOf": node.pop("oneOf")})
         if _allows_null(node):
             _add_null(node)
     return root
 
 
-def _mark_foreign_patterns(node: Json) -> None:
-    if isinstance(pattern := node.get("pattern"), str) and not _is_ecmascript(pattern):
-        del node["pattern"]
-        with suppress(regex.error):
-            node[_FOREIGN_PATTERN] = regex.compile(pattern).pattern
-    for each in list(node.get("patternProperties", ())):
-        if not _is_ecmascript(each):
-            del node["patternProperties"][each]
-            node.pop("additionalProperties", None)
-            node.pop("unevaluatedProperties", None)
+def _gather_targets(whole: Schema, nodes: list[Json]) -> None:
+    """Point each reference into one list, which no id, odd name or later change can upset."""
+    for node in nodes:
+        for keyword in ("$dynamicRef", "$recursiveRef"):
+            if whole.target(reference := node.pop(keyword, None)) is not None:
+                node.setdefault("$ref", reference)
+    targets: list[Any] = []
+    pointers = {id(whole.root): "#"}
+    for node, target in [(node, whole.target(node.get("$ref"))) for node in nodes]:
+        if target is not None:
+            if id(target) not in pointers:
+                pointers[id(target)] = f"#/{_TARGETS}/{len(targets)}"
+                targets.append(target)
+            node["$ref"] = pointers[id(target)]
+    whole.root[_TARGETS] = targets
+
+
+def _mark_foreign_patterns(node: Json) -> bool:
+    """Gives whether there were any."""
+    patterns = [each for each in node.get("patternProperties", ()) if not _is_ecmascript(each)]
+    for each in patterns:
+        del node["patternProperties"][each]
+        node.pop("additionalProperties", None)
+        node.pop("unevaluatedProperties", None)
+    if isinstance(pattern := node.get("pattern"), str):
+        # Rust alone takes \< and \> for the edges of a word.
+        pattern = node["pattern"] = re.sub(r"\\([<>])|(\\.)", r"\1\2", pattern)
+        if not _is_ecmascript(pattern):
+            patterns.append(node.pop("pattern"))
+            with suppress(regex.error):
+                node[_FOREIGN_PATTERN] = regex.compile(pattern).pattern
+    return bool(patterns)
 
 
 def _is_ecmascript(pattern: str) -> bool:
@@ -89,7 +120,6 @@ def _add_null(node: Json) -> None:
         node["type"] = list(dict.fromkeys([*types, "null"]))
     if None not in node.get("enum", [None]):
         node["enum"].append(None)
-    # References may point into these, so they stay in place where they can.
     combining = [keyword for keyword in _COMBINING if keyword in node]
     if combining == ["anyOf"]:
         node["anyOf"].append({"type": "null"})

@@ -8,7 +8,7 @@ import regress
 
 from polychrome.api.model import Json
 from polychrome.api.status import ToolDescriptor
-from polychrome.catalog.subschemas import subschemas, target
+from polychrome.catalog.subschemas import Schema
 
 _HEADER = "x-mcp-header"
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -51,9 +51,10 @@ def _edited(text: str, repair: Callable[[Json], bool]) -> str | None:
 
 def _repair_input(root: Json) -> bool:
     """What a reference to nowhere would have checked is left to the server."""
-    nodes = subschemas(root)
+    whole = Schema(root)
+    nodes = whole.subschemas()
     for node in nodes:
-        if "$ref" in node and not _leads_somewhere(root, node):
+        if "$ref" in node and not _leads_somewhere(whole, node):
             del node["$ref"]
     marked = [node for node in nodes if _HEADER in node]
     if marked and not _are_valid_headers(root, marked):
@@ -63,24 +64,25 @@ def _repair_input(root: Json) -> bool:
 
 
 def _repair_output(root: Json) -> bool:
-    nodes = subschemas(root)
+    whole = Schema(root)
+    nodes = whole.subschemas()
     references = [node for node in nodes if "$ref" in node]
     if references and any("$id" in node for node in nodes if node is not root):
         return False
     # Clients keep schemas by id, so one service's would be taken for another's.
     for node in nodes:
         node.pop("$id", None)
-    return all(_leads_somewhere(root, node) for node in references) and all(map(_compiles, nodes))
+    return all(_leads_somewhere(whole, node) for node in references) and all(map(_compiles, nodes))
 
 
-def _leads_somewhere(root: Json, node: Json) -> bool:
+def _leads_somewhere(whole: Schema, node: Json) -> bool:
     """False too for references that only lead to each other."""
     seen: set[int] = set()
     while isinstance(node, dict) and "$ref" in node:
         if id(node) in seen or len(seen) > 64:
             return False
         seen.add(id(node))
-        node = target(root, node["$ref"])
+        node = whole.target(node["$ref"])
     return node is not None
 
 

@@ -1,6 +1,7 @@
 """Finding one's way in a JSON Schema."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,30 +24,50 @@ def children(schema: Json) -> Iterator[tuple[str, Json]]:
                 yield keyword, each
 
 
-def subschemas(root: Json) -> list[Json]:
-    """`root`, all within it, and all that their references lead to, each once."""
-    found, pending = {}, [root]
-    while pending:
-        if id(schema := pending.pop()) not in found:
-            found[id(schema)] = schema
-            pending += [each for _, each in children(schema)]
-            if isinstance(referred := target(root, schema.get("$ref")), dict):
-                pending.append(referred)
-    return list(found.values())
+class Schema:
+    """A whole JSON Schema, within which references are followed. Nothing is ever fetched."""
 
+    def __init__(self, root: Json) -> None:
+        self.root = root
+        self._targets: dict[str, Any] = {}
 
-def target(root: Json, reference: object) -> Any:
-    """Where a reference leads within `root`. None if nowhere: nothing is ever fetched."""
-    if not isinstance(reference, str):
-        return None
-    try:
+    def subschemas(self) -> list[Json]:
+        """The root, all within it, and all that their references lead to, each once."""
+        found, pending = {}, [self.root]
+        while pending:
+            if id(schema := pending.pop()) not in found:
+                found[id(schema)] = schema
+                pending += [each for _, each in children(schema)]
+                if isinstance(referred := self.target(schema.get("$ref")), dict):
+                    pending.append(referred)
+        return list(found.values())
+
+    def target(self, reference: object) -> Any:
+        """Where a reference leads. None if nowhere."""
+        if not isinstance(reference, str):
+            return None
+        if reference not in self._targets:
+            try:
+                self._targets[reference] = self._look_up(reference)
+            except Exception:  # A server wrote the schema.
+                self._targets[reference] = None
+        return self._targets[reference]
+
+    def _look_up(self, reference: str) -> Any:
         if reference == "#" or reference.startswith("#/"):
-            return _follow(root, unquote(reference).split("/")[1:])
-        dialect = DRAFT7 if "draft-0" in str(root.get("$schema")) else DRAFT202012
-        resolver = Registry().resolver_with_root(dialect.create_resource(root))
-        return resolver.lookup(reference).contents
-    except Exception:  # A server wrote the schema.
-        return None
+            return _follow(self.root, unquote(reference).split("/")[1:])
+        return self._resolver and self._resolver.lookup(reference).contents
+
+    @cached_property
+    def _resolver(self) -> Any:
+        """Crawled once. Otherwise each lookup would go through the whole schema again."""
+        dialect = DRAFT7 if "draft-0" in str(self.root.get("$schema")) else DRAFT202012
+        try:
+            resource = dialect.create_resource(self.root)
+            base = resource.id() or ""
+            return Registry().with_resource(base, resource).crawl().resolver(base)
+        except Exception:  # A server wrote the schema.
+            return None
 
 
 def _follow(node: Any, steps: list[str]) -> Json | bool | None:

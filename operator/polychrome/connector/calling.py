@@ -144,11 +144,14 @@ def _answer(reply: Json, order: Order) -> Ending:
     unparsed = isinstance(reply["result"].get("structuredContent"), Unparsed)
     result = order.redact.throughout(reply["result"])
     structure = str(result.pop("structuredContent")) if unparsed else None
-    if result.get("resultType", "complete") != "complete":
+    # PHP writes an empty object as a list.
+    present = {k: v for k, v in result.items() if v is not None and (k, v) != ("_meta", [])}
+    if present.get("resultType", "complete") != "complete":
         asks = "The tool asks for further input, which cannot be given here. Use another way."
         return Answered(Result.saying(Outcome.TOOL_ERROR, asks))
-    present = {key: value for key, value in result.items() if value is not None}
     blocks = present.get("content", [])
+    if not blocks and "toolResult" in present:  # From before MCP had content blocks.
+        blocks = [{"type": "text", "text": json.dumps(present["toolResult"], ensure_ascii=False)}]
     try:
         checked = CallToolResult.model_validate(present | {"content": []}, by_name=False)
         content = [_block(each) for each in _LIST.validate_python(blocks)]
@@ -172,12 +175,12 @@ def _answer(reply: Json, order: Order) -> Ending:
 
 def _block(given: Any) -> Json:
     """A client would refuse the whole result for a block that it does not know."""
-    with suppress(ValidationError):
-        block = _BLOCK.validate_python(given, by_name=False)
-        return dict(block.model_dump(mode="json", by_alias=True, exclude_none=True))
+    for left_out in ((), ("annotations", "_meta")) if isinstance(given, dict) else ():
+        with suppress(ValidationError):
+            kept = {key: value for key, value in given.items() if key not in left_out}
+            block = _BLOCK.validate_python(kept, by_name=False)
+            return dict(block.model_dump(mode="json", by_alias=True, exclude_none=True))
     match given:
-        case {"type": "text", "text": str(text)}:
-            return {"type": "text", "text": text}
         case {"type": str(kind)}:
             note = f"[A part of type {excerpt(kind, 40)} is left out: it is no valid MCP content.]"
             return {"type": "text", "text": note}

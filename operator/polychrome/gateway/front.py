@@ -184,6 +184,7 @@ def with_cors(front: Front) -> ASGIApp:
         allow_origins=sorted(front.origins),
         allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["*"],
+        allow_private_network=True,
         expose_headers=[SESSION_HEADER, "WWW-Authenticate", "Retry-After"],
     )
 

@@ -12,10 +12,11 @@ from weakref import WeakValueDictionary
 
 from pydantic_core import from_json
 
-from polychrome.calls.arguments import is_cheap, problems
+from polychrome.calls.arguments import is_cheap, is_valid
 
 _WORKERS = 6
 _FOR_ONE = 2
+_TOO_MANY = "$: too many values break the schema to list them. Try a few first."
 
 
 class Validator:
@@ -28,8 +29,8 @@ class Validator:
         self, caller: str, service: str, schema: str, value: str
     ) -> list[str] | None:
         """`schema` and `value` are JSON text. None if the one could not be applied to the other."""
-        if is_cheap(schema, value):
-            return problems(schema, from_json(value))
+        if is_cheap(schema, value) and is_valid(schema, from_json(value)):
+            return []
         # So that no caller and no service can occupy them all.
         own = self._turns.setdefault(f"caller {caller}", asyncio.Semaphore(_FOR_ONE))
         shared = self._turns.setdefault(f"service {service}", asyncio.Semaphore(_FOR_ONE))
@@ -39,13 +40,16 @@ class Validator:
             assert worker.stdin and worker.stdout  # noqa: PT018
             try:
                 worker.stdin.write(f"{schema}\n{value}\n".encode())
-                answer = await worker.stdout.readline()
+                verdict = await worker.stdout.readline()
+                answer = await worker.stdout.readline() if verdict == b"false\n" else verdict
             finally:
                 if answer:
                     self._idle.append(worker)
                 else:
                     await _end(worker)
-        found: list[str] | None = json.loads(answer or "null")
+        if verdict != b"false\n":
+            return [] if verdict == b"true\n" else None
+        found: list[str] | None = json.loads(answer) if answer else [_TOO_MANY]
         return found
 
     async def aclose(self) -> None:
@@ -67,4 +71,6 @@ async def _start() -> asyncio.subprocess.Process:
 async def _end(worker: asyncio.subprocess.Process) -> None:
     with suppress(ProcessLookupError):
         worker.kill()
-    await worker.communicate(b"")
+    assert worker.stdin
+    worker.stdin.close()
+    await worker.communicate()
