@@ -7,33 +7,26 @@ from pathlib import Path
 
 import pytest
 
+from e2e.interop.packages import HOME, NO_TELEMETRY, TYPESCRIPT, npm_install, python_with
 from e2e.support import Shell
-from polychrome.dev.binaries import cache_folder, fetch
+from polychrome.dev.binaries import fetch
 from polychrome.dev.processes import free_port
 
-HOME = cache_folder() / "interop"
 EVERYTHING = HOME / "node_modules/.bin/mcp-server-everything"
 
 
 @pytest.fixture(scope="session")
 def node():
-    async def install():
-        folder = await fetch("Node.js", ("nodejs 22.*",))
-        HOME.mkdir(exist_ok=True)
-        shell = Shell(folder, cwd=HOME)
-        names = ("server-everything@2026.8.31", "inspector@2.19.0", "conformance@0.2.0-alpha.12")
-        packages = " ".join(f"@modelcontextprotocol/{name}" for name in names)
-        await shell(f"npm install --prefix . --ignore-scripts {packages}")
-        for name, packages in (
-            ("git", "mcp-server-git==2026.10.10 mcp-proxy==0.13.0 'mcp<2'"),
-            ("fastmcp", "fastmcp==4.2.12"),
-        ):
-            await shell(
-                f"python -m venv --without-pip {name} && uv pip install -p ./{name} {packages}"
-            )
-        return folder
+    folder = asyncio.run(fetch("Node.js", ("nodejs 22.*",)))
+    npm_install(HOME, folder)
+    for name in ("git", "fastmcp"):
+        python_with(name)
+    return folder
 
-    return asyncio.run(install())
+
+@pytest.fixture(scope="session")
+def typescript(node):
+    npm_install(TYPESCRIPT, node)
 
 
 class ThirdParty:
@@ -45,9 +38,15 @@ class ThirdParty:
 
     async def start(self):
         port = str(self._port)
+        everything = (
+            self._node / "node",
+            "-r",
+            Path(__file__).with_name("loopback.cjs"),
+            EVERYTHING,
+        )
         command = {
-            "everything-http": (EVERYTHING, "streamableHttp"),
-            "everything-sse": (EVERYTHING, "sse"),
+            "everything-http": (*everything, "streamableHttp"),
+            "everything-sse": (*everything, "sse"),
             "git": (HOME / "git/bin/mcp-proxy", "--port", port, HOME / "git/bin/mcp-server-git"),
             "fastmcp": (
                 HOME / "fastmcp/bin/python",
@@ -56,7 +55,7 @@ class ThirdParty:
             ),
         }[self._kind]
         path = f"{self._node}{os.pathsep}{os.environ['PATH']}"
-        env = {"PORT": port, "PATH": path, "FASTMCP_CHECK_FOR_UPDATES": "off"}
+        env = {"PORT": port, "PATH": path} | NO_TELEMETRY
         self._processes.start(self._kind, *command, env=env)
         await self._processes.until(self._kind, self._listening)
         return self

@@ -1,0 +1,7 @@
+// server-everything listens on every interface, and one of its tools shows its environment.
+const { Server } = require("node:net");
+
+const { listen } = Server.prototype;
+Server.prototype.listen = function (port, ...rest) {
+  return listen.call(this, port, "127.0.0.1", ...rest);
+};
