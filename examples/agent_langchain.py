@@ -1,4 +1,4 @@
-"""A chat with a LangChain agent that gets its tools from the gateway. See docs/frameworks.md.
+"""A LangChain chat that gets its tools from the gateway. See docs/frameworks.md.
 
 pip install langchain langchain-openai langchain-mcp-adapters
 python examples/agent_langchain.py notes

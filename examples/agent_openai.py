@@ -1,4 +1,4 @@
-"""A chat with an OpenAI Agents SDK agent that gets its tools from the gateway. See docs/frameworks.md.
+"""An OpenAI Agents SDK chat that gets its tools from the gateway. See docs/frameworks.md.
 
 pip install openai-agents
 python examples/agent_openai.py notes

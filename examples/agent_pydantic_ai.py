@@ -1,4 +1,4 @@
-"""A chat with a pydantic-ai agent that gets its tools from the gateway. See docs/frameworks.md.
+"""A pydantic-ai chat that gets its tools from the gateway. See docs/frameworks.md.
 
 pip install 'pydantic-ai-slim[mcp,openai]'
 python examples/agent_pydantic_ai.py notes

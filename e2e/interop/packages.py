@@ -48,7 +48,7 @@ NO_TELEMETRY = {
 def python_with(name):
     """The interpreter of an environment that has those packages. Their needs conflict."""
     venv = f"python -m venv --without-pip {name}"
-    _run(HOME, f"{venv} && uv pip install --compile-bytecode -p ./{name} {PYTHON[name]}")
+    _run(HOME, f"{venv} && uv pip install -q --compile-bytecode -p ./{name} {PYTHON[name]}")
     return HOME / name / "bin/python"
 
 

@@ -1,20 +1,12 @@
-"""Saved `tools/list` results go through whole: `make interop CATALOGS=FOLDER` adds yours."""
+"""Saved `tools/list` results go through whole."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
 
-from tests.support.builders import tool
+from e2e.interop.catalogs import CATALOGS
 
 pytestmark = pytest.mark.interop
-
-FILES = sorted(Path(os.environ["CATALOGS"]).glob("*.json")) if os.getenv("CATALOGS") else []
-assert FILES or not os.getenv("CATALOGS"), "CATALOGS names a folder with no .json files."
-CATALOGS = {"generated": [tool(f"t{n}", description="x" * 3000) for n in range(120)]} | {
-    file.stem: json.loads(file.read_bytes())["tools"] for file in FILES
-}
 
 
 @pytest.mark.parametrize("catalog", CATALOGS)
