@@ -66,7 +66,8 @@ async def server(world):
 
 @pytest.fixture
 async def gateway(world, server, run_gateway):
-    return await Gateway(world, {}).attach(await run_gateway())
+    # Past every recipe's timeout, so only the `wait` in its URL lets it see ApprovalPending.
+    return await Gateway(world, {}).attach(await run_gateway("--approval-wait=10m"))
 
 
 @pytest.fixture
