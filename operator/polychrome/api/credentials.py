@@ -37,6 +37,14 @@ _SLUG = re.compile(r"([a-z]{1,14}|v?\d{1,4})([-_.]([a-z]{1,14}|v?\d{1,4})){2,}")
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,10}")
 _PAIR = re.compile(r"[^:]+:([^/].{3,})")
 _WORD = re.compile(r"[\w+/-]+")
+_CAMEL_WORD = re.compile(r"(?:[A-Z]|(?<![A-Za-z]))[a-z]{2,}")
+_PRONOUNCEABLE = re.compile(r"(?!.*[^aeiouy]{5})(?!.*q[^ul]).*[aeiouy]", re.IGNORECASE)
+_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
+# It only looks ahead, since one field's value may hold the next field.
+_INNER_FIELD = re.compile(
+    r"""(?<![\w.-])(?=([\w.-]+)(?:\s*=|["']\s*:)\s*"""
+    r"""(?:"([^"]+)"|'([^']+)'|(?!(?:true|false|null)\b)([^\s"',;&={}\[\]]+)))"""
+)
 
 
 def sounds_secret(name: str) -> bool:
@@ -51,33 +59,81 @@ def looks_like_token(value: str) -> bool:
     )
 
 
+def names_a_thing(name: str) -> bool:
+    """Whether a value of this name picks a project, a region or the like."""
+    return bool(_NAMES_A_THING.search(name)) and not sounds_secret(name)
+
+
 def is_opaque(part: str, name: str = "") -> bool:
     """Whether a segment or parameter of a URL reads like a key. `name` is what stands before it."""
-    if _NAMES_A_THING.search(name) and not sounds_secret(name):
+    if names_a_thing(name):
         return False
     if _SLUG.fullmatch(part) and not sounds_secret(part):
         return False
     long = len(part) >= 20 or (len(part) >= 12 and part.isalnum())
-    return long and looks_like_token(part) and bool(re.search(r"\d", part))
+    has_digit = bool(re.search(r"\d", part))
+    return (long and has_digit and looks_like_token(part)) or _has_random_case(part)
+
+
+def _has_random_case(text: str) -> bool:
+    """Whether capitals fall at random. In camel case, most letters belong to words."""
+    if not re.fullmatch(r"[\w-]{16,}", text) or len(re.findall(r"[a-z]\d*[A-Z]", text)) < 3:
+        return False
+    words = filter(_PRONOUNCEABLE.match, _CAMEL_WORD.findall(text))
+    return sum(map(len, words)) < sum(map(str.isalpha, text)) / 2
+
+
+def is_key_not_name(text: str) -> bool:
+    """Whether a key stands where a name should. Names such as `auth0-client-secret` pass."""
+    for run in re.findall(r"[A-Za-z\d]{12,}", text):
+        numbers = len(re.findall(r"\d+", run))
+        one_case = run in (run.lower(), run.upper())
+        if numbers >= 3 or (len(run) >= 20 and numbers >= (1 if one_case else 2)):
+            return True
+    return bool(_UUID.search(text)) or any(map(_has_random_case, re.split(r"[^\w-]", text)))
 
 
 def suspected_keys(url: str) -> dict[str, str]:
     """What in a URL may be a credential, by a description of its place that does not quote it."""
     rest, _, fragment = url.partition("#")
     path, _, query = rest.partition("?")
+    found: dict[str, str] = {}
+
+    def inspect(place: str, part: str, is_key: bool) -> None:
+        inner = dict.fromkeys(keys_inside(part))
+        if is_key or inner:
+            found[place] = part
+        found.update({f"key {n} in {place}": key for n, key in enumerate(inner, start=1)})
+
     segments = pairwise(["", *path.split("/")[3:]])
-    found = {
-        f"segment {number} of its path": segment
-        for number, (before, segment) in enumerate(segments, start=1)
-        if is_opaque(segment, before)
-    }
+    for number, (before, segment) in enumerate(segments, start=1):
+        inspect(f"segment {number} of its path", segment, is_opaque(segment, before))
     pairs = parse_qsl(f"{query}&{fragment}", keep_blank_values=True)
     for number, (name, value) in enumerate(pairs, start=1):
-        long = len(value) >= _DISTINCTIVE_LENGTH
-        named = _NAMES_A_KEY.fullmatch(name) or (long and sounds_secret(name))
-        if (value and named) or is_opaque(value, name) or is_opaque(name):
-            found[f"parameter {number} of its query"] = value or name
+        is_key = _is_named_key(name, value) or is_opaque(value, name) or is_opaque(name)
+        inspect(f"parameter {number} of its query", value or name, is_key)
     return found
+
+
+def _is_named_key(name: str, value: str) -> bool:
+    long = len(value) >= _DISTINCTIVE_LENGTH
+    return bool(value and (_NAMES_A_KEY.fullmatch(name) or (long and sounds_secret(name))))
+
+
+def keys_inside(value: str) -> Iterator[str]:
+    """The credentials in a URL, a connection string or JSON, also one that is in base64."""
+    texts = [unquote(value)]
+    with suppress(ValueError):
+        # A query's parser has turned each `+` into a space.
+        texts.append(base64.urlsafe_b64decode(f"{texts[0].replace(' ', '+')}==").decode())
+    for text in texts:
+        yield from (password for _, password in _USER_INFO.findall(text))
+        for name, *spellings in _INNER_FIELD.findall(text):
+            part = "".join(spellings)
+            is_password = name.lower().endswith(("password", "passwd", "pwd"))
+            is_key = part.isalnum() and is_opaque(part, name)
+            if is_password or is_key or _is_named_key(name, part):
+                yield part
 
 
 def keys_in(url: str) -> list[str]:
