@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise, takewhile
 
 from polychrome.formats.entries import Unusable
 from polychrome.formats.settings import Setting, split_header
@@ -16,7 +17,15 @@ _PROGRAM = re.compile(
 )
 _COMMAND_LINE = re.compile(r"(?:mcp[-_]remote|mcp[-_]proxy|supergateway)\S*\s", re.IGNORECASE)
 _SHELL_OPTION = re.compile(r"-[il]*c|/[ck]|-command", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.+)")
+# A quoted or escaped operator is text. So is a lone `&` within a word, as in a URL.
+_SHELL_SYNTAX = re.compile(
+    r"""'[^']*'|"(?:\\.|[^"\\])*"|(?P<ignored>\\\n|(?<!\S)[\d&]?>>?\s*&?[^\s;|&]+)|\\."""
+    r"|(?P<end>[;\n|]|&&|&(?!\S))"
+)
+_END = "\0"
+_ASSIGNMENT = re.compile(r"(?:--env=|-e[= ]?|\$env:)?([A-Za-z_]\w*)=(.+)")
+_SEVERAL_WORDS = re.compile(r"""--[\w-]+\s+["']|-[A-Za-z]\s|https?://\S+\s+-""")
+_PROXY_TOKEN = "API_ACCESS_TOKEN"
 _OPTION_NAME = re.compile(r"--[A-Za-z][A-Za-z0-9-]*(?==|$)|-[A-Za-z]$")
 
 # How many values an option takes. Any other is taken to have none.
@@ -30,7 +39,8 @@ _OPTIONS = {
         1,
     ),
     "mcp-proxy": {"-H": 2, "--headers": 2, "-e": 2, "--env": 2}
-    | dict.fromkeys(("--log-level", "--client-id", "--client-secret", "--token-url"), 1),
+    | dict.fromkeys(("--log-level", "--client-id", "--client-secret", "--token-url"), 1)
+    | dict.fromkeys(("--verify-ssl", "--cwd", "--sse-host", "--sse-port", "--allow-origin"), 1),
     "supergateway": dict.fromkeys(
         (
             "--sse",
@@ -74,28 +84,62 @@ def bridge_in(command: Sequence[Setting], env: Mapping[str, Setting]) -> Bridge 
         if not (program := _PROGRAM.fullmatch(words[index].value)):
             continue
         bridge = Bridge(program[1].lower().replace("_", "-"), env=dict(env))
-        for word in words[:index]:
-            if assignment := _ASSIGNMENT.fullmatch(word.value):
-                bridge.env[assignment[1]] = replace(word, value=assignment[2])
-        if _read_arguments(bridge, words[index + 1 :]):
+        _read_launcher(bridge, words[:index])
+        arguments = takewhile(lambda word: word.value != _END, words[index + 1 :])
+        if _read_arguments(bridge, list(arguments)):
             return bridge
     return None
 
 
-def _words(command: Sequence[Setting]) -> Iterator[Setting]:
-    is_line = True
+def _read_launcher(bridge: Bridge, words: list[Setting]) -> None:
+    """The variables that a shell, `env` or `docker run` sets for the bridge."""
+    for before, word in pairwise([Setting("", "", ""), *words]):
+        if assignment := _ASSIGNMENT.fullmatch(word.value):
+            bridge.env[assignment[1]] = replace(word, value=assignment[2])
+        elif word.value.removeprefix("--env=") == _PROXY_TOKEN:
+            # With no value, Docker passes on the user's own.
+            bridge.env.setdefault(_PROXY_TOKEN, replace(word, value=f"${{{_PROXY_TOKEN}}}"))
+        elif word.value.startswith("--env-file"):
+            bridge.unread.append(f"{word.place} (--env-file)")
+        elif _is_url(word.value, first=False) and _PROGRAM.fullmatch(before.value):
+            raise Unusable(word.place, "runs a second bridge. Keep one.")
+
+
+def _words(command: Sequence[Setting], *, may_be_line: bool = True) -> Iterator[Setting]:
+    shell_option = ""
     for given in command:
         text = given.as_text().strip()
-        if is_line and _COMMAND_LINE.search(text):
-            try:
-                yield from (replace(given, value=word) for word in shlex.split(text))
-            except ValueError:
-                raise Unusable(given.place, "has a quote that is not closed.") from None
+        if shell_option and _COMMAND_LINE.search(text):
+            yield from _split(given, _with_ends(text, shell_option))
+        elif may_be_line and _COMMAND_LINE.search(text):
+            yield from _words(_split(given, text), may_be_line=False)
+        elif _SEVERAL_WORDS.match(text):
+            yield from _split(given, text)
         elif text.startswith("--") and " " in text.partition("=")[0]:
             yield from (replace(given, value=word) for word in text.split(maxsplit=1))
         else:
             yield replace(given, value=text)
-        is_line = bool(_SHELL_OPTION.fullmatch(text))
+        shell_option = text if _SHELL_OPTION.fullmatch(text) else ""
+        may_be_line = False
+
+
+def _with_ends(script: str, shell_option: str) -> str:
+    """A script without its redirections, and with a word that marks the end of each command."""
+
+    def mark(found: re.Match[str]) -> str:
+        is_text_to_cmd = found[0] == ";" and shell_option.startswith("/")
+        if found["end"] and not is_text_to_cmd:
+            return f" {_END} "
+        return " " if found["ignored"] else found[0]
+
+    return _SHELL_SYNTAX.sub(mark, script)
+
+
+def _split(given: Setting, line: str) -> list[Setting]:
+    try:
+        return [replace(given, value=word) for word in shlex.split(line)]
+    except ValueError:
+        raise Unusable(given.place, "has a quote that is not closed.") from None
 
 
 def _read_arguments(bridge: Bridge, words: list[Setting]) -> bool:
@@ -107,7 +151,8 @@ def _read_arguments(bridge: Bridge, words: list[Setting]) -> bool:
             option, equals, attached = word.value.partition("=")
             if equals:
                 words.insert(0, replace(word, value=attached))
-            count = arity.get(option, len(equals))
+            is_bare = option == "--verify-ssl" and not _starts_with_value(words)
+            count = 0 if is_bare else arity.get(option, len(equals))
             if len(words) < count:
                 raise Unusable(word.place, f"{option} lacks its value.")
             _read_option(bridge, replace(word, key=option), [words.pop(0) for _ in range(count)])
@@ -122,6 +167,11 @@ def _read_arguments(bridge: Bridge, words: list[Setting]) -> bool:
     if bridge.program == "mcp-proxy":
         _apply_proxy_defaults(bridge)
     return bool(bridge.urls)
+
+
+def _starts_with_value(words: list[Setting]) -> bool:
+    """For an option whose value may be left out."""
+    return bool(words) and not words[0].value.lower().startswith(("-", "http://", "https://"))
 
 
 def _is_url(text: str, *, first: bool) -> bool:
@@ -154,5 +204,5 @@ def _apply_proxy_defaults(bridge: Bridge) -> None:
     bridge.transport = bridge.transport or Setting("", "sse-first", "")
     if not bridge.urls and "SSE_URL" in bridge.env:
         bridge.urls.append(bridge.env.pop("SSE_URL"))
-    if "API_ACCESS_TOKEN" in bridge.env:
-        bridge.bearer_tokens.append(bridge.env.pop("API_ACCESS_TOKEN"))
+    if _PROXY_TOKEN in bridge.env:
+        bridge.bearer_tokens.append(bridge.env.pop(_PROXY_TOKEN))

@@ -3,10 +3,17 @@
 import re
 from dataclasses import replace
 
-from polychrome.api.credentials import is_opaque, sounds_secret
+from polychrome.api.credentials import sounds_secret
 from polychrome.api.text import excerpt
 from polychrome.formats.bridges import Bridge
-from polychrome.formats.entries import HeaderSet, Unusable, Value, Variable
+from polychrome.formats.entries import (
+    HeaderSet,
+    Unusable,
+    Value,
+    Variable,
+    check_header_name,
+    check_variable_name,
+)
 from polychrome.formats.settings import Setting, Settings, split_header
 from polychrome.formats.variables import Variables
 
@@ -21,9 +28,11 @@ def read_headers(
     for header in _templates(settings, bridge):
         if headers.wants(header.key, header.place):
             _add(headers, header, variables.fill(header))
+        elif header.key.lower() == _AUTHORIZATION.lower():
+            headers.unsent.append(str(header.value))
     # Codex names variables instead. A header whose variable is not set is left out.
     for group in settings.take_all("envHttpHeaders"):
-        for header in group.members():
+        for header in _by_name(group):
             if headers.wants(header.key, header.place):
                 variable = _named_variable(header, secret=sounds_secret(header.key))
                 _add(headers, header, variables.value(replace(variable, required=False)), True)
@@ -48,10 +57,18 @@ def _templates(settings: Settings, bridge: Bridge | None) -> list[Setting]:
 
 def _listed(group: Setting) -> list[Setting]:
     if not isinstance(group.value, list):
-        return [replace(each, key=each.key.strip()) for each in group.members()]
+        return _by_name(group)
     return [
         split_header(each) if isinstance(each.value, str) else _pair(each) for each in group.items()
     ]
+
+
+def _by_name(group: Setting) -> list[Setting]:
+    # YAML reads `{Name:value}` as a key with no value, which `members` leaves out.
+    for name, value in group.of(dict).items():
+        if name.strip() or value:
+            check_header_name(name.strip(), group.place)
+    return [replace(each, key=each.key.strip()) for each in group.members()]
 
 
 def _pair(item: Setting) -> Setting:
@@ -68,9 +85,7 @@ def _bearer(token: Value) -> Value:
 
 def _named_variable(setting: Setting, *, secret: bool) -> Variable:
     name = setting.of(str).strip()
-    # People do put the token itself here, and messages show the names of variables.
-    if not re.fullmatch(r"[A-Za-z_]\w*", name) or (is_opaque(name) and not name.isupper()):
-        raise Unusable(setting.place, "must be the name of an environment variable, not its value.")
+    check_variable_name(name, setting.place, r"[A-Za-z_]\w*")
     return Variable(name, setting.place, secret or sounds_secret(name), from_environment=True)
 
 

@@ -1,7 +1,7 @@
 """Where MCP clients keep their servers in a configuration file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polychrome.api.model import Json
@@ -9,6 +9,8 @@ from polychrome.api.text import excerpt
 from polychrome.formats import mcp_json
 from polychrome.formats.entries import DUPLICATE, Entry, Unusable, expect, member
 from polychrome.formats.mcp_json import has_location, is_server
+from polychrome.formats.policies import Policy, policy_for
+from polychrome.formats.secrecy import shown
 from polychrome.formats.settings import plain_key
 
 # Keys as `plain_key` spells them. Amp and editor extensions put a prefix before `mcpServers`.
@@ -30,7 +32,7 @@ class _Listed:
     place: str
     settings: Any
     inputs: Json
-    skip_reason: str | None = None
+    policy: Policy = field(default_factory=Policy)
 
 
 def entries(document: Any, project: str | None) -> list[Entry] | None:
@@ -39,7 +41,7 @@ def entries(document: Any, project: str | None) -> list[Entry] | None:
     if listed is None:
         return None
     return [
-        mcp_json.entry(each.name, each.settings, each.place, each.inputs, each.skip_reason)
+        mcp_json.entry(each.name, each.settings, each.place, each.inputs, each.policy)
         for each in listed
     ]
 
@@ -75,7 +77,8 @@ def _lists(section: Json, place: str, depth: int = 0) -> Iterator[list[_Listed]]
         if certain or (name in _POSSIBLE_LISTS and _holds_servers(value)):
             yield [_with_policy(each, section) for each in _members(value, at, _inputs(section))]
         elif name in _SECTIONS and isinstance(value, dict) and depth < len(_SECTIONS):
-            yield from _lists(value, at, depth + 1)
+            for servers in _lists(value, at, depth + 1):
+                yield [_with_policy(each, section) for each in servers]
 
 
 def _holds_servers(value: Any) -> bool:
@@ -89,7 +92,7 @@ def _members(servers: Any, place: str, inputs: Json) -> list[_Listed]:
             _Listed(_name(each), f"{place}[{n}]", each, inputs) for n, each in enumerate(servers)
         ]
     return [
-        _Listed(name, f"{place}.{excerpt(name)}".lstrip("."), each, inputs)
+        _Listed(name, f"{place}.{shown(name)}".lstrip("."), each, inputs)
         for name, each in expect({} if servers is None else servers, dict, place).items()
         if not (name.startswith(("//", "_", "$")) and isinstance(each, str))  # A comment.
     ]
@@ -113,15 +116,7 @@ def _inputs(section: Json) -> Json:
 
 
 def _with_policy(server: _Listed, section: Json) -> _Listed:
-    """Gemini CLI and Claude Code turn servers off in lists of names beside them."""
-    policy = section["mcp"] if isinstance(section.get("mcp"), dict) else {}
-    allowed = policy.get("allowed")
-    denied = (policy.get("excluded"), section.get("disabledMcpServers"))
-    if any(isinstance(names, list) and server.name in names for names in denied) or (
-        allowed and isinstance(allowed, list) and server.name not in allowed
-    ):
-        return replace(server, skip_reason=mcp_json.DISABLED)
-    return server
+    return replace(server, policy=server.policy | policy_for(server.name, section))
 
 
 def _projects(document: Json) -> dict[str, list[_Listed]]:
@@ -151,11 +146,12 @@ def _with_projects(shared: list[_Listed], projects: dict[str, list[_Listed]]) ->
     shared_names = set(by_name)
     for server in (each for servers in projects.values() for each in servers):
         namesakes = by_name.setdefault(server.name, [])
-        if any(each.settings == server.settings and not each.skip_reason for each in namesakes):
+        taken = (each for each in namesakes if not each.policy.skip_reason)
+        if any(each.settings == server.settings for each in taken):
             continue
         if server.name in shared_names:
             reason = "differs from the user's server of that name. Take it with --project."
-            server = replace(server, skip_reason=reason)
+            server = replace(server, policy=Policy(reason))
         namesakes.append(server)
         found.append(server)
     return found

@@ -1,16 +1,17 @@
 """A server as a file describes it, whichever format that is. No error here quotes a value."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from polychrome.api.credentials import looks_like_token, sounds_secret
+from polychrome.api.credentials import is_key_not_name
 from polychrome.api.errors import InvalidInput
 from polychrome.api.model import Json
 from polychrome.api.spec import RESERVED_HEADERS
 from polychrome.api.text import excerpt
+from polychrome.formats.secrecy import is_secret_header, without_secrets
 
 T = TypeVar("T")
 
@@ -27,6 +28,7 @@ _TRANSPORTS = dict.fromkeys(
 _EITHER_TRANSPORT = ("", "remote", "url", "mcp", "auto", "httpfirst", "ssefirst")
 _USUAL_HEADERS = ("accept", "accept-encoding", "connection", "content-type")
 _SAMPLE_VALUE = re.compile(r"<[^<>]+>|/\{\w+\}|(?<![a-z0-9])your[-_ ]", re.IGNORECASE)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+")
 _KINDS = {str: "a string", dict: "an object", list: "a list", bool: "true or false"}
 
 
@@ -84,8 +86,11 @@ class HeaderSet:
     without_authorization: bool
     values: dict[str, Value] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unsent: list[str] = field(default_factory=list)
+    """Credentials that the file has, and that no header will carry."""
 
     def wants(self, name: str, place: str) -> bool:
+        check_header_name(name, place)
         name = name.lower()
         if not re.match(RESERVED_HEADERS, name):
             return not (self.without_authorization and name == "authorization")
@@ -99,9 +104,30 @@ class HeaderSet:
             if self.values.pop(other).text != text and not overrides:
                 raise Unusable(place, f"{excerpt(name)} is given twice. Keep one.")
         self.notes += placeholder_notes(text, place)
-        # Files seldom say what is secret, so a value stays in the open only if it looks harmless.
-        secret = value.secret or sounds_secret(name) or looks_like_token(text)
-        self.values[name] = Value(text, secret)
+        self.values[name] = Value(text, value.secret or is_secret_header(name, text))
+
+    def cleared(self, description: str | None, urls: Iterable[str]) -> str | None:
+        """The server's description, without any credential that it repeats."""
+        secrets = [*self.unsent, *(each.text for each in self.values.values() if each.secret)]
+        text = description and without_secrets(description, secrets, urls)
+        if text != description:
+            self.notes.append("A description holds a credential, which is redacted there.")
+        return text
+
+
+def check_header_name(name: str, place: str) -> None:
+    if not _HEADER_NAME.fullmatch(name) or is_key_not_name(name):
+        raise Unusable(
+            place,
+            "has a header whose name is malformed or looks like a credential."
+            " Write `Name: value`, with a space after the colon.",
+        )
+
+
+def check_variable_name(name: str, place: str, form: str = ".+") -> None:
+    """People do put the token itself there, and messages show the names of variables."""
+    if not re.fullmatch(form, name, re.DOTALL) or is_key_not_name(name):
+        raise Unusable(place, "must have the name of a variable, not its value.")
 
 
 def placeholder_notes(text: str, place: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from polychrome.api.credentials import sounds_secret
 from polychrome.api.model import Json
 from polychrome.formats.bridges import Bridge, bridge_in
 from polychrome.formats.client_headers import read_headers
@@ -20,10 +21,10 @@ from polychrome.formats.entries import (
     transport_of,
 )
 from polychrome.formats.naming import handle, name_from_url
+from polychrome.formats.policies import DISABLED, Policy
+from polychrome.formats.secrecy import is_url_with_key
 from polychrome.formats.settings import Setting, Settings, plain_key
 from polychrome.formats.variables import Variables
-
-DISABLED = "is disabled in this file."
 
 _URL_KEYS = ("httpUrl", "url", "serverUrl", "uri", "baseUrl", "endpoint")
 _COMMAND_KEYS = ("command", "cmd", "path")
@@ -31,6 +32,8 @@ _NESTED_KEYS = ("transport", "command", "requestInit", "requestOptions", "eventS
 _LOCATING_KEYS = {plain_key(key) for key in (*_URL_KEYS, "command", "cmd")}
 # These label the server in the client's own interface.
 _LABELS = ("name", "id", "serverLabel", "displayName", "title", "icon", "iconPath", "source")
+# Empty, these allow no tool. Goose's `available_tools` then allows all.
+_ALLOWED_TOOLS = ("enabledTools", "includeTools", "tools")
 _HIDE_OTHERS = "hide the other tools with spec.tools.NAME.disabled."
 _NO_LOGIN = "no person can log in for the operator. See spec.auth.oauth2."
 _OWN_GATES = "Polychrome's own gates decide what needs approval. See `polychrome trust`."
@@ -64,8 +67,10 @@ def has_location(value: Any) -> bool:
     )
 
 
-def entry(name: str, given: Any, place: str, inputs: Json, skip_reason: str | None) -> Entry:
-    read = partial(_read, given, place, inputs, skip_reason)
+def entry(name: str, given: Any, place: str, inputs: Json, policy: Policy) -> Entry:
+    read = partial(_read, given, place, inputs, policy)
+    if is_url_with_key(name):
+        name = name_from_url(name)
     if handle(name) or not isinstance(given, dict):
         return Entry(handle(name), place, read)
     settings = Settings(given, place)
@@ -78,14 +83,17 @@ def _read(
     given: Any,
     place: str,
     inputs: Json,
-    skip_reason: str | None,
+    policy: Policy,
     lookup: Lookup,
     without_authorization: bool,
 ) -> Server:
     settings = Settings({} if given is None else given, place)
     settings.flatten(*_NESTED_KEYS)
-    if skip_reason or _is_disabled(settings):
-        raise NotRemote(place, skip_reason or DISABLED)
+    if policy.skip_reason or _is_disabled(settings):
+        raise NotRemote(place, policy.skip_reason or DISABLED)
+    for allowed in settings.peek(*_ALLOWED_TOOLS):
+        if allowed.value == []:
+            raise NotRemote(allowed.place, "allows no tool. Remove that to add the server.")
     groups = settings.take_if(dict, "env", "envs", "environment")
     env = {each.key: each for group in groups for each in group.members()}
     stated = settings.take_all("transport", "transportType", "type")
@@ -102,13 +110,14 @@ def _read(
     transport = transport_of({each.place: each.of(str) for each in stated}, url)
     headers = HeaderSet(without_authorization)
     read_headers(settings, bridge, variables, headers)
+    headers.unsent += [str(each.value) for name, each in env.items() if sounds_secret(name)]
     tools, patterns = _disabled_tools(settings, bridge)
     version = settings.take_if(str, "version")
     spec = {
         "remotes": [{"url": url, "transport": transport}],
         "version": version[0].value.strip() if version else None,
-        "description": settings.text("description"),
-        "tools": {name: {"disabled": True} for name in tools},
+        "description": headers.cleared(settings.text("description"), [url]),
+        "tools": {name: {"disabled": True} for name in (*tools, *policy.disabled_tools)},
     }
     unused = [each.place for name, each in env.items() if name not in variables.used]
     notes = [
@@ -117,6 +126,7 @@ def _read(
         *(f"{at} {NOT_TAKEN}: name each tool in spec.tools, without wildcards." for at in patterns),
         *(f"{at} {NOT_TAKEN}." for at in [*(bridge.unread if bridge else ()), *unused]),
         *_unread_notes(settings),
+        *(f"{place}: {note}" for note in policy.notes),
     ]
     return Server({key: each for key, each in spec.items() if each}, headers.values, tuple(notes))
 

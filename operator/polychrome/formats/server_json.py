@@ -24,6 +24,7 @@ from polychrome.formats.entries import (
     Unusable,
     Value,
     Variable,
+    check_variable_name,
     checked_url,
     expect,
     member,
@@ -93,6 +94,8 @@ def _read(
     headers = HeaderSet(without_authorization)
     for header in first.headers:
         _add_header(headers, header, first.variables, lookup)
+    urls = [each.url for each in remotes.values()]
+    spec["description"] = headers.cleared(spec["description"], urls)
     misplaced = server.take_all("headers", "auth", "authentication", "authorization", "url")
     notes += [
         f"{each.place} {NOT_TAKEN}: a remote has its own url and headers." for each in misplaced
@@ -199,6 +202,8 @@ def _fill(
 ) -> Value | None:
     values: dict[str, Value | None] = {}
     for name in dict.fromkeys(_PLACEHOLDER.findall(template)):
+        if name not in variables and (required or secret):
+            check_variable_name(name, place)
         declared = Settings(member(variables, name, dict, f"{place}.variables") or {}, place)
         values[name] = _input(name, declared, lookup, {}, required=required, secret=secret)
         if not (values[name] or secret or name in variables):

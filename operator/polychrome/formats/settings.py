@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from polychrome.api.model import Json
-from polychrome.api.text import excerpt
 from polychrome.formats.entries import Unusable, expect
+from polychrome.formats.secrecy import shown
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Setting:
     def members(self) -> list["Setting"]:
         """Those that have a value."""
         return [
-            Setting(key, each, f"{self.place}.{excerpt(key)}".lstrip("."))
+            Setting(key, each, f"{self.place}.{shown(key)}".lstrip("."))
             for key, each in self.of(dict).items()
             if each not in (None, "")
         ]
@@ -72,6 +72,10 @@ class Settings:
                     raise Unusable(found[1].place, f"contradicts {found[0].place}. Keep one.")
                 return found[0]
         return None
+
+    def peek(self, *keys: str) -> list[Setting]:
+        """They stay unread."""
+        return [each for key in keys for each in self._named(key)]
 
     def text(self, *keys: str) -> str | None:
         found = self.take(*keys)
@@ -109,6 +113,8 @@ class Settings:
 
 def split_header(line: Setting) -> Setting:
     """A header that is written as `Name: value`."""
-    if not (parts := re.fullmatch(r"\s*([\w.-]+)\s*:\s*(.*)", line.of(str), re.DOTALL)):
+    # Quotes are copied from a shell's command line into lists of arguments.
+    text = re.sub(r"""^(["'])(.*)\1$""", r"\2", line.of(str).strip())
+    if not (parts := re.fullmatch(r"\s*([\w.-]+)\s*:\s*(.*)", text, re.DOTALL)):
         raise Unusable(line.place, "must be a header, written as `Name: value`.")
     return Setting(parts[1], parts[2], line.place)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from polychrome.api.credentials import sounds_secret
 from polychrome.api.model import Json
-from polychrome.formats.entries import Lookup, Unusable, Value, Variable
+from polychrome.formats.entries import Lookup, Unusable, Value, Variable, check_variable_name
 from polychrome.formats.settings import Setting, Settings
 
 _REFERENCE = re.compile(
@@ -68,6 +68,9 @@ class Variables:
         groups = ("double", "sourced", "braced", "bare", "windows")
         name = next(match[group] for group in groups if match[group]).strip()
         source = match["source"] or match["scope"]
+        is_path = source == "file" and "/" in name.replace("\\", "/")
+        if not (is_path or name in self.inputs or name in self.env):
+            check_variable_name(name, place)
         default = match["sourced_default"] if match["source"] else match["default"]
         declared = Settings(self.inputs.get(name, {}) if source == "input" else {}, "inputs")
         if given := declared.take("default"):

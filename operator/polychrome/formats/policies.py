@@ -1,0 +1,136 @@
+"""The rules that a client's file has beside its servers, to turn servers or their tools off."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from polychrome.api.model import Json
+from polychrome.api.text import excerpt
+from polychrome.formats.entries import NOT_TAKEN
+
+DISABLED = "is disabled in this file."
+
+_DENIED_SERVERS = (
+    "mcp.excluded",
+    "disabledMcpServers",
+    "disabledMcpjsonServers",
+    "deniedMcpServers",
+)
+_ALLOWED_SERVERS = ("mcp.allowed", "allowedMcpServers")
+# Amp and Gemini CLI also take a tool's name without its server's.
+_BARE_TOOL_LISTS = ("amp.tools.disable", "tools.exclude", "excludeTools")
+_TOOL_LISTS = (*_BARE_TOOL_LISTS, "permissions.deny")
+# OpenCode's, which say on or off for each pattern.
+_TOOL_MAPS = ("tools", "permission")
+_ANY_TOOL = "\0"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What such rules mean for one server."""
+
+    skip_reason: str | None = None
+    disabled_tools: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __or__(self, other: "Policy") -> "Policy":
+        return Policy(
+            self.skip_reason or other.skip_reason,
+            self.disabled_tools + other.disabled_tools,
+            self.notes + other.notes,
+        )
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """A pattern for tools, and what its client puts before the names of one server's tools."""
+
+    place: str
+    pattern: str
+    prefix: str
+    denies: bool = True
+
+    @property
+    def tool(self) -> str | None:
+        """The one tool that it names, if it does."""
+        is_exact = self.pattern.startswith(self.prefix) and "*" not in self.pattern
+        return self.pattern.removeprefix(self.prefix) if is_exact else None
+
+    @property
+    def covers_server(self) -> bool:
+        return self.pattern == self.prefix.removesuffix("__") or fnmatchcase(
+            self.prefix + _ANY_TOOL, self.pattern
+        )
+
+    @property
+    def may_apply(self) -> bool:
+        head, star, _ = self.pattern.partition("*")
+        if head.startswith(self.prefix) or (star and self.prefix.startswith(head)):
+            return True
+        is_bare = self.place in _BARE_TOOL_LISTS and not re.search("__|[:(]", self.pattern)
+        return is_bare or self.covers_server
+
+
+def policy_for(name: str, section: Json) -> Policy:
+    if _is_off(name, section):
+        return Policy(DISABLED)
+    rules = [rule for rule in _tool_rules(name, section) if rule.may_apply]
+    has_exceptions = any(not (rule.denies or rule.covers_server) for rule in rules)
+    # Of the rules for all tools, the last counts.
+    whole = [rule for rule in rules if rule.covers_server]
+    if whole and whole[-1].denies and not has_exceptions:
+        return Policy(f"has all its tools disabled by {whole[-1].place}. Remove that to add it.")
+    denying = [rule for rule in rules if rule.denies]
+    unclear = [rule.place for rule in denying if not rule.tool]
+    unclear += [
+        key for key in (*_DENIED_SERVERS, *_ALLOWED_SERVERS) if None in _names(_at(section, key))
+    ]
+    notes = (
+        f"{place} {NOT_TAKEN} in full, and may restrict this server:"
+        " hide tools with spec.tools.NAME.disabled."
+        for place in dict.fromkeys(unclear)
+    )
+    return Policy(None, tuple(rule.tool for rule in denying if rule.tool), tuple(notes))
+
+
+def _is_off(name: str, section: Json) -> bool:
+    allowed = (_names(_at(section, key)) for key in _ALLOWED_SERVERS)
+    return (
+        any(name in _names(_at(section, key)) for key in _DENIED_SERVERS)
+        or any(names and None not in names and name not in names for names in allowed)
+        or section.get("allowedMcpServers") == []
+    )
+
+
+def _names(listed: Any) -> list[str | None]:
+    """None stands for a rule that goes by a server's URL or command."""
+    items = listed if isinstance(listed, list) else []
+    names = (
+        each.get("serverName") if isinstance(each, dict) else each
+        for each in items
+        if isinstance(each, dict | str)
+    )
+    return [name if isinstance(name, str) else None for name in names]
+
+
+def _tool_rules(name: str, section: Json) -> Iterator[_Rule]:
+    server = re.sub(r"[^\w-]", "_", name)
+    for key in _TOOL_LISTS:
+        for pattern in filter(None, _names(_at(section, key))):
+            prefix = f"{server}__" if pattern.startswith(f"{server}__") else f"mcp__{server}__"
+            yield _Rule(key, pattern, prefix)
+    for key in _TOOL_MAPS:
+        if isinstance(switches := section.get(key), dict):
+            for pattern, state in switches.items():
+                denies = state in (False, "false", "deny")
+                yield _Rule(f"{key}.{excerpt(pattern)}", pattern, f"{server}_", denies)
+
+
+def _at(section: Any, path: str) -> Any:
+    """The value at a dotted path, which a file may also have as one key."""
+    if not isinstance(section, dict):
+        return None
+    first, dot, rest = path.partition(".")
+    return _at(section.get(first), rest) if dot and path not in section else section.get(path)

@@ -1,0 +1,56 @@
+"""What in a file stays out of specs and messages, although the file does not call it secret."""
+
+import re
+from collections.abc import Iterable
+
+from polychrome.api.credentials import (
+    Headers,
+    keys_inside,
+    looks_like_token,
+    names_a_thing,
+    sounds_secret,
+    suspected_keys,
+)
+from polychrome.api.text import excerpt, plain_url
+
+# Not part of `sounds_secret`, which decides what is redacted before a digest is taken.
+_SECRET_HEADER = re.compile(
+    r"(?<![a-z])(pin|t?otp|dsn|serial|hmac|(?<!country-)(?<!language-)code)(?![a-z])|licen[cs]e",
+    re.IGNORECASE,
+)
+_SETTING_HEADER = re.compile(
+    r"(?<![a-z])(id|name|user|email|agent|client|app|source|title|type|format|country|language"
+    r"|timezone|url|host|port|origin|referer|tools|toolsets|features|scopes?|timeout|limit|control)$",
+    re.IGNORECASE,
+)
+_PLAIN_VALUE = re.compile(r"([A-Za-z]{1,12}|\d{1,3})(, ?([A-Za-z]{1,12}|\d{1,3}))*")
+_SHORT_WORD = re.compile(r"[A-Za-z]{0,7}")
+
+
+def is_secret_header(name: str, value: str) -> bool:
+    """Errs towards yes: only a plain word, or the value of a known setting, is harmless."""
+    if sounds_secret(name) or _SECRET_HEADER.search(name):
+        return True
+    if looks_like_token(value) or any(keys_inside(value)):
+        return True
+    is_setting = names_a_thing(name) or _SETTING_HEADER.search(name)
+    return not (is_setting or _PLAIN_VALUE.fullmatch(value))
+
+
+def is_url_with_key(name: str) -> bool:
+    return bool(suspected_keys(name) or re.search(r"://[^/]*:[^/]*@", name))
+
+
+def shown(key: str) -> str:
+    """An object's key, for a message. Some files name each server by its URL."""
+    return excerpt(plain_url(key) if is_url_with_key(key) else key)
+
+
+def without_secrets(text: str, secrets: Iterable[str], urls: Iterable[str]) -> str:
+    """Prose without these secrets, or the keys in these URLs and in its own."""
+    values = {each for secret in secrets for each in (secret, secret.rpartition(" ")[2])}
+    own_urls = re.findall(r"\w+://\S*[\w=/]", text)
+    values |= {key for url in own_urls for key in keys_inside(url)}
+    # In prose, a short word is more likely to be that word.
+    distinctive = [each for each in values if not _SHORT_WORD.fullmatch(each)]
+    return Headers(secrets=distinctive, urls=urls).redact(text)
