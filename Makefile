@@ -36,7 +36,7 @@ browser: install
 test: browser ## Run tests/ and e2e/. Narrow them with ARGS='-k freeze'.
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
-interop: install ## Register MCP servers that others wrote.
+interop: install ## Run servers, clients and frameworks that others wrote.
 	$(BIN)/pytest -m interop e2e/interop $(ARGS)
 
 soak: install ## Drive two gateways through faults. SOAK_SEED=N takes another course.
