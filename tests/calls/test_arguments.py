@@ -135,6 +135,26 @@ def test_the_fault_within_a_choice_is_named():
     assert check(schema, {"b": 1}) == ['$.a.b: 1 is not of type "string" (rule: type)']
 
 
+@pytest.mark.parametrize(
+    ("value", "told"),
+    [
+        ({"kind": "card", "card": 1}, '$.a.card: 1 is not of type "string" (rule: type)'),
+        ({"kind": "bank"}, '$.a: "bank" is a required property (rule: required)'),
+        (
+            {"kind": "cash"},
+            '$.a.kind: "card" was expected (rule: const); or'
+            ' $.a.kind: "bank" was expected (rule: const)',
+        ),
+    ],
+)
+def test_the_fault_is_named_in_the_branch_that_a_discriminator_selects(value, told):
+    branches = [
+        {"properties": {"kind": {"const": kind}, kind: TEXT}, "required": [kind]}
+        for kind in ("card", "bank")
+    ]
+    assert check({"oneOf": branches}, value) == [told]
+
+
 async def test_no_reference_is_fetched(serve, tmp_path):
     server, file = await serve(), tmp_path / "schema.json"
     file.write_text("true")

@@ -13,6 +13,8 @@ from polychrome.api.text import excerpt
 from polychrome.calls.dialects import KEYWORDS, as_meant, rule_name
 from polychrome.catalog.subschemas import Schema, children
 
+_Error = jsonschema_rs.ValidationError
+
 _SHOWN = 5
 _CHEAP_SCHEMA_BYTES = 32 * 1024
 _CHEAP_STEPS = 20_000
@@ -50,7 +52,7 @@ def problems(schema: str, value: Any) -> list[str] | None:
         return [] if valid else None
     errors = list(itertools.islice(_validator(schema).iter_errors(value), _SHOWN))
     gave_up = any(error.message.startswith("Error executing regex") for error in errors)
-    return None if gave_up else [_told(_most_telling(error)) for error in errors]
+    return None if gave_up else ["; or ".join(map(_told, _most_telling(each))) for each in errors]
 
 
 @functools.lru_cache(4096)
@@ -98,27 +100,29 @@ def _is_linear(pattern: object) -> bool:
     return "[:" not in str(pattern)
 
 
-def _most_telling(error: jsonschema_rs.ValidationError) -> jsonschema_rs.ValidationError:
-    """Of a choice of schemas, the fault in the only one whose type the value has."""
-    while branches := getattr(error.kind, "context", None):
-        fitting = [
-            faults
+def _most_telling(error: _Error) -> list[_Error]:
+    """Of a choice of schemas, the first fault in each that the value may be meant for."""
+    branches = [faults for faults in getattr(error.kind, "context", None) or () if faults]
+    for rules, depth in ((("type",), 0), (("const", "enum"), 1)):  # The second is a discriminator.
+        place = len(error.instance_path) + depth
+        telling = [
+            [e for e in faults if _rule(e) in rules and len(e.instance_path) == place]
             for faults in branches
-            if not any(
-                _rule(e) == "type" and e.instance_path == error.instance_path for e in faults
-            )
         ]
-        if len(fitting) != 1 or not fitting[0]:
+        if all(telling):
+            branches = telling
             break
-        error = fitting[0][0]
-    return error
+        branches = [faults for faults, wrong in zip(branches, telling, strict=True) if not wrong]
+    if len(branches) == 1:
+        return _most_telling(branches[0][0])
+    return [faults[0] for faults in branches[:_SHOWN]] or [error]
 
 
-def _rule(error: jsonschema_rs.ValidationError) -> str:
+def _rule(error: _Error) -> str:
     return rule_name(error.schema_path[-1] if error.schema_path else "false")
 
 
-def _told(error: jsonschema_rs.ValidationError) -> str:
+def _told(error: _Error) -> str:
     shown = json.dumps(error.instance, ensure_ascii=False, separators=(",", ":"))
     message = error.message.replace(shown, excerpt(shown, 40), 1)
     path = "".join(

@@ -26,6 +26,8 @@ _COLUMNS = ("time", "namespace", "caller", "service", "tool", "outcome", "approv
 
 @dataclass(frozen=True)
 class _Source:
+    kind: str
+    """Never its URL, which may hold a password."""
     namespaces: list[str]
     page: Callable[[str, Filter, int], Awaitable[Json]]
 
@@ -44,6 +46,7 @@ async def _opened(where: Where, ledger: str | None, **door: Any) -> AsyncIterato
     if ledger:
         async with open_ledger(ledger, read_only=True) as opened:
             yield _Source(
+                "the SQLite ledger" if ledger.startswith("sqlite") else "the PostgreSQL ledger",
                 [where.namespace] if where.namespace else await opened.audit_namespaces(),
                 opened.audit_page,
             )
@@ -51,6 +54,7 @@ async def _opened(where: Where, ledger: str | None, **door: Any) -> AsyncIterato
     gateway = Gateway(where, **door)
     async with gateway.client("admin/mcp") as client:
         yield _Source(
+            "the gateway",
             [await gateway.namespace()],
             lambda _, wanted, after: client.ask("audit", wanted.to_json() | {"after": after}),
         )
@@ -90,6 +94,7 @@ def verify(where: Where, *, heads: Sequence[str] | None, **flags: Any) -> None:
 
     async def run() -> None:
         async with _opened(where, **flags) as source:
+            tell(f"Reading from {source.kind}.")
             strangers = earlier.keys() - source.namespaces
             if strangers and not flags["ledger"]:
                 raise InvalidInput(f"That head is of namespace {min(strangers)}. Give it with -n.")

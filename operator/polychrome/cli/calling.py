@@ -80,7 +80,10 @@ def _went_well(result: Json) -> bool:
     if not fine:
         warn(f"{about.get('outcome')} (call {about.get('id')})")
     if about.get("outcome") == "NotFound":
-        tell("A tool's name is SERVICE__TOOL. `polychrome tools --enable SERVICE` lists them.")
+        tell(
+            "A tool's name is SERVICE__TOOL. `polychrome tools --enable SERVICE` lists them, and"
+            " `polychrome check --as ACCOUNT` shows an account's rights."
+        )
     return fine
 
 

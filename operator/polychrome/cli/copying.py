@@ -20,5 +20,6 @@ def copy(source: str, target: str) -> None:
         ) from None
     rows, events = sum(copied.rows.values()), copied.rows["audit_events"]
     done(f"Copied {count(rows, 'row')}. The audit has {count(events, 'event')}, and is intact.")
+    tell("Point every gateway and harness at the copy. It gets none of the source's later records.")
     for namespace, head in copied.heads.items():
         click.echo(f"{namespace}:{head}")

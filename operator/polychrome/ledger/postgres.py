@@ -157,7 +157,7 @@ class PostgreSQL:
             case errors.LockNotAvailable():
                 return LedgerBusy(BUSY)
             case errors.InsufficientPrivilege() | errors.InvalidSchemaName():
-                cause = "user may not do that. Let it own a schema, and create tables there"
+                cause = "user lacks a privilege. Let it own a schema, and create tables there"
             case errors.ReadOnlySqlTransaction():
                 cause = "database is read-only. Connect to the primary"
             case psycopg.OperationalError() | errors.IdleInTransactionSessionTimeout():
