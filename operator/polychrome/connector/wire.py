@@ -4,6 +4,7 @@ The SDK reads a JSON body of any size, reports 401 and 503 as the same error, an
 logs a failed POST while its caller goes on waiting. So the check sits under it as a transport.
 """
 
+import traceback
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -100,6 +101,8 @@ class Wire(httpx2.AsyncBaseTransport):
             self._goodbye = url, farewell
 
     def _fail(self, error: Exception) -> None:
+        # Its frames hold all that was read, in a cycle that would be collected too late.
+        traceback.clear_frames(error.__traceback__)
         self.error = self.error or error
         self._abort()
 
