@@ -47,6 +47,7 @@ async def use_the_gateway(site, key):
 
 
 @pytest.mark.parametrize("mode", ["cluster-wide", "namespaced"])
+@pytest.mark.timeout(420)  # A minute alone, and three beside other tests.
 async def test_install_failover_upgrade_and_uninstall(site, older_chart, tmp_path, mode):
     sh, served = site.shell, f"-n {site.served}"
     settings = (

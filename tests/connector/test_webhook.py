@@ -47,7 +47,8 @@ async def test_drift_is_told_once(space, serve, idle_operator, chat):
 
 async def test_requests_and_doubts_are_told_once_and_without_arguments(world, chat):
     loud = tool("<!channel>`", DESTROYS)
-    server = await world.service(tools=[WRITE, loud], timeout="1s")
+    server = await world.service(tools=[WRITE, loud])
+    await world.space.patch("s", tools={"write": {"tier": "hot"}})
     gateway, chat.refusals = await world.door("gateway", webhook_url=chat.url), 2
     server.hang(only="tools/call")
     for _ in range(2):

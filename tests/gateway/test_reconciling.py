@@ -96,7 +96,7 @@ async def test_a_bad_request_gets_its_own_error_and_changes_nothing(world, case)
         ({"result": PAID, "evidence": ""}, "invalid", "evidence"),
         ({"result": PAID | {"isError": True}}, "invalid", "isError"),
         ({"result": text_result("Paid.")}, "invalid", "outputSchema"),
-        ({"result": {"structuredContent": {}}}, "invalid", "'id' is a required"),
+        ({"result": {"structuredContent": {}}}, "invalid", '"id" is a required'),
         ({"result": PAID, "revision": 1}, "conflict", "Read it again"),
         ({"result": PAID, "attempt": 2}, "conflict", "Read it again"),
         ({"result": PAID, "digest": "sha256:0"}, "conflict", "Read it again"),
