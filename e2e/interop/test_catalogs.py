@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from e2e.interop.catalogs import CATALOGS
+from e2e.interop.catalogs import CATALOGS, is_withheld
 
 pytestmark = pytest.mark.interop
 
@@ -17,5 +17,7 @@ async def test_every_tool_arrives_as_it_was_listed(shell, space, serve, run_oper
     assert (await space.register("it", server)).status.rejected_tools is None
     offered = json.loads((await shell("polychrome tools --enable it -o json")).out)
     assert {each["tool"]: (each["description"], each["inputSchema"]) for each in offered} == {
-        each["name"]: (each.get("description") or "", each["inputSchema"]) for each in server.tools
+        each["name"]: (each.get("description") or "", each["inputSchema"])
+        for each in server.tools
+        if not is_withheld(each)
     }

@@ -12,7 +12,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from e2e.interop import clients
-from e2e.interop.catalogs import CATALOGS
+from e2e.interop.catalogs import CATALOGS, is_withheld
 from e2e.support import Shell
 from polychrome.api.names import CALL_META, GATE_META
 from tests.support.builders import READS, tool
@@ -65,12 +65,6 @@ ASSORTED = [
     tool("delete_all", READS),
     tool("structured", inputSchema=COUNT, outputSchema=COUNT),
 ]
-
-
-def is_withheld(listed):
-    """It is for a person's click in the server's own interface, or it runs only as a task."""
-    readers = listed.get("_meta", {}).get("ui", {}).get("visibility", ["model"])
-    return "model" not in readers or listed.get("execution", {}).get("taskSupport") == "required"
 
 
 def intended(direct, through):
