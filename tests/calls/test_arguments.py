@@ -5,7 +5,7 @@ import json
 import pytest
 from referencing import Resource
 
-from polychrome.calls.arguments import is_cheap, problems
+from polychrome.calls.arguments import is_cheap, is_valid, problems
 from polychrome.catalog.subschemas import Schema
 
 DRAFT = "http://json-schema.org/draft-0{}/schema#"
@@ -13,7 +13,10 @@ TEXT = {"type": "string"}
 
 
 def check(schema, value, **root):
-    return problems(json.dumps({"properties": {"a": schema}} | root), {"a": value})
+    case = json.dumps({"properties": {"a": schema}} | root), {"a": value}
+    if (valid := is_valid(*case)) is False:
+        return problems(*case)
+    return [] if valid else None
 
 
 def test_every_price_is_a_multiple_of_a_cent():

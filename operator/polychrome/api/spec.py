@@ -219,6 +219,11 @@ class ToolSettings(Model):
         None, ge=1, description="The most calls that one gateway or harness has running at once."
     )
 
+    @property
+    def verbs(self) -> list[str]:
+        """The RBAC verbs that a caller of the tool needs."""
+        return ["use", *(f"use:{each}" for each in self.required_capabilities)]
+
 
 _DEFAULT_SETTINGS = ToolSettings()
 

@@ -45,6 +45,8 @@ class GatedTool(Model):
 
 
 class ToolHints(Model):
+    """The cautious hints that one tool had in an earlier version."""
+
     name: str = Field(description="The tool's name.")
     hints: tuple[str, ...] = Field(
         description="Of DeclaredDestructive, Destructive, NotReadOnly, NotIdempotent, OpenWorld"

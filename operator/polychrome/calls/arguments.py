@@ -11,7 +11,7 @@ import jsonschema_rs
 from polychrome.api.model import Json
 from polychrome.api.text import excerpt
 from polychrome.calls.dialects import KEYWORDS, as_meant, rule_name
-from polychrome.catalog.subschemas import Schema, children
+from polychrome.catalog.subschemas import Schema, children, compact
 
 _Error = jsonschema_rs.ValidationError
 
@@ -44,12 +44,10 @@ def is_valid(schema: str, value: Any) -> bool | None:
 
 
 def problems(schema: str, value: Any) -> list[str] | None:
-    """Each with its path and rule. None if the schema cannot be applied.
+    """Of an invalid value, each with its path and rule. None if a pattern could not be applied.
 
     It is never cheap: the validator builds every error, each with a copy of its value.
     """
-    if (valid := is_valid(schema, value)) is not False:
-        return [] if valid else None
     errors = list(itertools.islice(_validator(schema).iter_errors(value), _SHOWN))
     gave_up = any(error.message.startswith("Error executing regex") for error in errors)
     return None if gave_up else ["; or ".join(map(_told, _most_telling(each))) for each in errors]
@@ -123,7 +121,7 @@ def _rule(error: _Error) -> str:
 
 
 def _told(error: _Error) -> str:
-    shown = json.dumps(error.instance, ensure_ascii=False, separators=(",", ":"))
+    shown = compact(error.instance)
     message = error.message.replace(shown, excerpt(shown, 40), 1)
     path = "".join(
         f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path

@@ -8,7 +8,7 @@ import regress
 
 from polychrome.api.model import Json
 from polychrome.api.status import ToolDescriptor
-from polychrome.catalog.subschemas import Schema
+from polychrome.catalog.subschemas import Schema, compact
 
 _HEADER = "x-mcp-header"
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -46,7 +46,7 @@ def _edited(text: str, repair: Callable[[Json], bool]) -> str | None:
     for name, each in schema.get("properties", {}).items():
         if isinstance(each, bool):
             schema["properties"][name] = {} if each else {"not": {}}
-    return json.dumps(schema, separators=(",", ":"), ensure_ascii=False)
+    return compact(schema)
 
 
 def _repair_input(root: Json) -> bool:

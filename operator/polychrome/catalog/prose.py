@@ -6,6 +6,7 @@ from typing import Any
 
 from polychrome.api.status import ToolDescriptor
 from polychrome.catalog.digests import SCHEMA_MAPS
+from polychrome.catalog.subschemas import compact
 
 _BINDING = frozenset(
     {"type", "enum", "const", "format", "required", "dependentRequired", "x-mcp-header"}
@@ -36,7 +37,7 @@ def rewritten(
         after = within(before)
         if after == before:
             return text
-        return json.dumps(after, separators=(",", ":"), ensure_ascii=False)
+        return compact(after)
 
     after = tool.replace(
         title=tool.title and prose(tool.title),

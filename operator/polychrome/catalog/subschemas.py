@@ -1,5 +1,6 @@
 """Finding one's way in a JSON Schema."""
 
+import json
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -75,3 +76,8 @@ def _follow(node: Any, steps: list[str]) -> Json | bool | None:
         key = step.replace("~1", "/").replace("~0", "~")
         node = node[int(key)] if isinstance(node, list) else node[key]
     return node if isinstance(node, dict | bool) else None
+
+
+def compact(value: Any) -> str:
+    """JSON in the form in which schemas are stored."""
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)

@@ -77,8 +77,7 @@ def _parse(account: str, namespace: str) -> tuple[str, str]:
 
 
 def _capability_verbs(offer: Offer, tool: Tool) -> set[str]:
-    settings = offer.service.spec.settings_of(tool.tool)
-    return {f"use:{each}" for each in settings.required_capabilities}
+    return set(offer.service.spec.settings_of(tool.tool).verbs) - {"use"}
 
 
 def _service_findings(offer: Offer, usable: list[Tool], lacking: set[str]) -> Iterator[Finding]:

@@ -68,10 +68,14 @@ class Unparsed(str):
 
 
 class _Result(msgspec.Struct, rename="camel"):
+    """A tool's result, of which only the structured content is read, as text."""
+
     structured_content: msgspec.Raw
 
 
-class _Envelope(msgspec.Struct):
+class Envelope(msgspec.Struct):
+    """A JSON-RPC message whose members are not parsed. One that is absent is empty."""
+
     id: msgspec.Raw = _ABSENT
     method: msgspec.Raw = _ABSENT
     result: msgspec.Raw = _ABSENT
@@ -79,6 +83,8 @@ class _Envelope(msgspec.Struct):
 
 
 class _Reply(msgspec.Struct):
+    """A JSON-RPC response that has such a result."""
+
     result: _Result
 
 
@@ -91,7 +97,7 @@ async def message_in(event: ServerSentEvent, meter: Meter) -> Json:
 def is_json_rpc(data: bytes) -> bool:
     """Also if it is broken, and only meant to be."""
     try:
-        envelope = msgspec.json.decode(data, type=_Envelope)
+        envelope = msgspec.json.decode(data, type=Envelope)
     except msgspec.ValidationError:
         return False
     except (ValueError, RecursionError):

@@ -34,8 +34,6 @@ class Answer:
     status: int
     content_type: str
     location: str
-    in_session: bool = False
-    """Its request named a session that the server had just opened."""
     proxied: bool = False
     """It may be a proxy's own."""
 
@@ -72,10 +70,10 @@ class Wire(httpx2.AsyncBaseTransport):
             response.status,
             kind,
             response.headers.get("location", ""),
-            in_session=SESSION_HEADER in headers or (self._sse and request.method == "POST"),
             proxied=self._link.is_read_by_proxy(url),
         )
-        if self.last_answer.in_session and response.status in (400, 404):
+        in_session = SESSION_HEADER in headers or (self._sse and request.method == "POST")
+        if in_session and response.status in (400, 404):
             self.lost_session = self.last_answer
         self._note_session(url, headers, response)
         if self._sse and not response.ok:

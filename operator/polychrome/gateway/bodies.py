@@ -1,7 +1,6 @@
 """Reading requests' bodies, within limits for each and a budget of memory for all."""
 
 import asyncio
-from collections import Counter
 from http import HTTPStatus
 
 from starlette.types import Receive
@@ -11,6 +10,7 @@ from polychrome.api.json_size import VALUE_BYTES, count_values, widening
 from polychrome.calls.outcomes import Refusal
 from polychrome.catalog.limits import KIB, MIB
 from polychrome.gateway.visits import TurnedAway, Visit
+from polychrome.harness.limits import Tally
 from polychrome.harness.pipeline import Pipeline
 from polychrome.harness.view import View
 from polychrome.runtime.memory import Hold, MemoryBudget
@@ -36,7 +36,7 @@ class Bodies:
         self._view = view
         self._pipeline = pipeline
         self._max_bytes = max_bytes
-        self._reading: Counter[str] = Counter()
+        self._reading = Tally()
 
     async def read(self, visit: Visit, declared: int, receive: Receive, hold: Hold) -> bytes | None:
         """None if the client left."""
@@ -50,16 +50,14 @@ class Bodies:
         if max(declared, len(body)) <= _TINY_BYTES:
             return body
         caller = visit.caller.name
-        if self._reading[caller] >= MAX_LARGE_AT_ONCE:
+        if self._reading.of(caller) >= MAX_LARGE_AT_ONCE:
             cause = f"You may be sending {MAX_LARGE_AT_ONCE} large requests at once. Try again."
             raise TurnedAway(HTTPStatus.TOO_MANY_REQUESTS, cause, _RETRY)
-        self._reading[caller] += 1
+        self._reading.add(caller)
         try:
             return await self._read_rest(visit, declared, bytearray(body), more, receive, hold)
         finally:
-            self._reading[caller] -= 1
-            if not self._reading[caller]:
-                del self._reading[caller]
+            self._reading.remove(caller)
 
     async def _read_rest(
         self, visit: Visit, declared: int, body: bytearray, more: bool, receive: Receive, hold: Hold

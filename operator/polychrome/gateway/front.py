@@ -106,9 +106,8 @@ class Front:
         admin = scope[VISIT].route.admin
         app = self.admin if admin else self.tools
         modern = headers.get(MCP_PROTOCOL_VERSION_HEADER) in MODERN_PROTOCOL_VERSIONS
-        takes_events = EVENT_STREAM in headers.get("accept", "") or "*/*" in headers.get(
-            "accept", ""
-        )
+        accept = headers.get("accept", "")
+        takes_events = EVENT_STREAM in accept or "*/*" in accept
         # The SDK wants both, though every answer can be JSON.
         others = [pair for pair in scope["headers"] if pair[0] != b"accept"]
         scope = {**scope, "headers": [*others, (b"accept", _ACCEPTS_BOTH)]}

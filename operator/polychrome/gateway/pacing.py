@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from polychrome.harness.limits import Buckets
+from polychrome.harness.limits import Buckets, Tally
 
 _LEAST_DELAY_SECONDS = 1.0
 _LONGEST_DELAY_SECONDS = 20.0
@@ -21,19 +20,17 @@ class Tarpit:
     def __init__(self, per_second: float) -> None:
         self._per_second = per_second
         self._buckets = Buckets(per_second, burst=3 * per_second)
-        self._delayed: Counter[str] = Counter()
+        self._delayed = Tally()
 
     async def delay(self, key: str) -> None:
         if self._buckets.take(key):
             return
-        self._delayed[key] += 1
+        self._delayed.add(key)
         try:
-            backlog = self._delayed[key] / self._per_second
+            backlog = self._delayed.of(key) / self._per_second
             await asyncio.sleep(min(max(backlog, _LEAST_DELAY_SECONDS), _LONGEST_DELAY_SECONDS))
         finally:
-            self._delayed[key] -= 1
-            if not self._delayed[key]:
-                del self._delayed[key]
+            self._delayed.remove(key)
 
 
 class Turns:

@@ -1,7 +1,6 @@
 """The HTTP response to one JSON-RPC request."""
 
 import asyncio
-from typing import Any
 
 import anyio
 import msgspec
@@ -10,17 +9,13 @@ from pydantic_core import to_json
 from starlette.types import Message, Send
 
 from polychrome.api.model import Json
-from polychrome.connector.jsonrpc import EVENT_STREAM, JSON
+from polychrome.connector.jsonrpc import EVENT_STREAM, JSON, Envelope
 
 _EVENT = b"event: message\r\ndata: %b\r\n\r\n"
 _UNBUFFERED = [(b"cache-control", b"no-cache, no-transform"), (b"x-accel-buffering", b"no")]
 _STOPPED = {
     "error": {"code": INTERNAL_ERROR, "message": "The gateway stopped. The call may have run."}
 }
-
-
-class _Envelope(msgspec.Struct):
-    method: Any = None
 
 
 class Reply:
@@ -69,7 +64,7 @@ class Reply:
         if event.startswith(b":"):
             self.ping()
         elif data := event.partition(b"data: ")[2].rstrip():
-            is_answer = msgspec.json.decode(data, type=_Envelope).method is None
+            is_answer = not msgspec.json.decode(data, type=Envelope).method
             await (self._end if is_answer else self._notify)(data)
         return None
 

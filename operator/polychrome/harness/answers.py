@@ -5,7 +5,7 @@ from collections.abc import Callable
 from polychrome.calls.request import Caller
 from polychrome.catalog.limits import KIB, MIB
 from polychrome.connector.meters import answer_budget
-from polychrome.harness.limits import Tally
+from polychrome.harness.limits import Quota
 from polychrome.runtime.memory import Hold
 from polychrome.runtime.transfer import Transfer
 
@@ -20,7 +20,7 @@ class Answers:
 
     def __init__(self) -> None:
         self.memory = answer_budget(_TOTAL_BYTES)
-        self._unread = Tally(_MAX_UNREAD, "You have left {} answers unread. Read them first.")
+        self._unread = Quota(_MAX_UNREAD, "You have left {} answers unread. Read them first.")
 
     def check(self, caller: Caller) -> None:
         self._unread.check(caller.name)

@@ -54,16 +54,13 @@ class Rate(Buckets):
 
 
 class Tally:
-    """Counts what each key has under way, up to a limit."""
+    """Counts what each key has under way. A key that has nothing takes no memory."""
 
-    def __init__(self, limit: int, refusal: str) -> None:
+    def __init__(self) -> None:
         self._counts: Counter[Hashable] = Counter()
-        self._limit = limit
-        self._refusal = refusal.format(limit)
 
-    def check(self, key: Hashable) -> None:
-        if self._counts.get(key, 0) >= self._limit:
-            raise Refusal(Outcome.RATE_LIMITED, self._refusal)
+    def of(self, key: Hashable) -> int:
+        return self._counts.get(key, 0)
 
     def add(self, key: Hashable) -> None:
         self._counts[key] += 1
@@ -72,6 +69,19 @@ class Tally:
         self._counts[key] -= 1
         if not self._counts[key]:
             del self._counts[key]
+
+
+class Quota(Tally):
+    """A Tally with a limit for each key."""
+
+    def __init__(self, limit: int, refusal: str) -> None:
+        super().__init__()
+        self._limit = limit
+        self._refusal = refusal.format(limit)
+
+    def check(self, key: Hashable) -> None:
+        if self.of(key) >= self._limit:
+            raise Refusal(Outcome.RATE_LIMITED, self._refusal)
 
 
 class _Places:

@@ -31,7 +31,7 @@ from polychrome.connector.meters import Meter
 from polychrome.harness.answers import Answers
 from polychrome.harness.approvals import Denied, Desk
 from polychrome.harness.journal import Journal
-from polychrome.harness.limits import Buckets, Rate, Slots, Tally
+from polychrome.harness.limits import Buckets, Quota, Rate, Slots
 from polychrome.harness.planning import Plan, Planner
 from polychrome.harness.trips import Progress, Trip
 from polychrome.harness.view import View
@@ -74,7 +74,7 @@ class Pipeline:
         self._options = options
         self._view = view
         self.answers = Answers()
-        self._running = Tally(
+        self._running = Quota(
             _MAX_RUNNING, "You may have {} calls of one service under way. Let some end first."
         )
         self._background = Background()

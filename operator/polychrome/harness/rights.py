@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
-from polychrome.api.spec import ToolSettings
 from polychrome.calls.request import Caller
 from polychrome.catalog.offer import Offer, Tool
 from polychrome.kube import reviews
@@ -39,7 +38,7 @@ class Rights:
         if not caller.reaches(tool):
             return None
         service, grants = offer.service, []
-        for verb in _verbs(service.spec.settings_of(tool.tool)):
+        for verb in service.spec.settings_of(tool.tool).verbs:
             grant = await self.grant(caller, verb, service.namespace, service.name, fresh=fresh)
             if grant is None:
                 return None
@@ -52,9 +51,7 @@ class Rights:
         allowed = await self._having(caller, "use", offering)
         by_verb = defaultdict(list)
         for offer in allowed:
-            for verb in {
-                verb for each in offer.service.spec.tools.values() for verb in _verbs(each)
-            }:
+            for verb in {verb for each in offer.service.spec.tools.values() for verb in each.verbs}:
                 by_verb[verb].append(offer)
         held: dict[str, set[str]] = {offer.service.name: {"use"} for offer in allowed}
         for verb in sorted(by_verb.keys() - {"use"}):
@@ -83,9 +80,5 @@ def _within(caller: Caller, offer: Offer, verbs: set[str]) -> list[Tool]:
     if not verbs:
         return []
     settings = offer.service.spec.tools
-    barred = {name for name, each in settings.items() if not verbs.issuperset(_verbs(each))}
+    barred = {name for name, each in settings.items() if not verbs.issuperset(each.verbs)}
     return [tool for tool in offer.offered if tool.tool not in barred and caller.reaches(tool)]
-
-
-def _verbs(settings: ToolSettings) -> list[str]:
-    return ["use", *(f"use:{each}" for each in settings.required_capabilities)]

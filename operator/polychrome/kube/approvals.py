@@ -11,8 +11,8 @@ async def read(cluster: Cluster, namespace: str, name: str) -> ToolApproval:
     return ToolApproval.model_validate(await cluster.get(APPROVALS.path(namespace, name)))
 
 
-async def read_all(cluster: Cluster, namespace: str | None, **query: str) -> list[ToolApproval]:
-    items = await cluster.items(APPROVALS.path(namespace), **query)
+async def read_all(cluster: Cluster, namespace: str | None) -> list[ToolApproval]:
+    items = await cluster.items(APPROVALS.path(namespace))
     return [ToolApproval.model_validate(item) for item in items]
 
 

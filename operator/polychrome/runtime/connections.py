@@ -8,6 +8,8 @@ _MAX_UNIDENTIFIED_BYTES = 96 * 2**20
 
 
 class Closable(Protocol):
+    """A connection, as far as limits and deadlines need one."""
+
     def abort(self) -> None:
         """Close at once."""
 

@@ -213,10 +213,6 @@ class _Transfer:
         self._all = connections
         self._cycle: RequestResponseCycle | None = cycle
 
-    @property
-    def watched(self) -> bool:
-        return self.ended is not None
-
     def identify(self, caller: str) -> None:
         self.identified = True
         self._all.identify(self._connection, caller)

@@ -14,9 +14,6 @@ class Transfer(Protocol):
     work: asyncio.Task[Any] | None
     """A task that goes on using the request if its client leaves."""
 
-    @property
-    def watched(self) -> bool: ...
-
     def identify(self, caller: str) -> None:
         """From now on the connection counts as this caller's."""
 

@@ -508,6 +508,7 @@ spec:
                 description: The frozen tools that need approval.
               earlierHints:
                 items:
+                  description: The cautious hints that one tool had in an earlier version.
                   properties:
                     name:
                       description: The tool's name.
