@@ -8,10 +8,13 @@ from functools import partial
 import psycopg
 import pytest
 
+from polychrome.api.errors import LedgerBusy, LedgerError
 from polychrome.calls.audit import AuditEvent, Filter, Head, Verifier
 from polychrome.ledger import audit, taint
 from polychrome.ledger.drivers import Partition
 from polychrome.ledger.store import open_ledger
+from tests.support.relay import Relay
+from tests.support.space import eventually
 
 pytestmark = pytest.mark.parametrize("ledger_url", ["postgresql"], indirect=True)
 
@@ -47,6 +50,32 @@ async def test_a_writer_holds_up_only_its_own_namespace_and_caller(ledger_url):
         await asyncio.gather(holding, *waiting)
 
 
+@pytest.mark.parametrize("failure", [LedgerBusy("It is locked."), LedgerError("It is broken.")])
+async def test_a_namespace_goes_on_after_a_failure_while_another_is_held_up(ledger_url, failure):
+    loop, began, may_end = asyncio.get_running_loop(), threading.Event(), threading.Event()
+    queued = loop.create_future()
+
+    def hold(_):
+        began.set()
+        may_end.wait()
+
+    def fail(_):
+        loop.call_soon_threadsafe(lambda: queued.set_result(record(ledger, "b", "bob")))
+        raise failure
+
+    async with open_ledger(ledger_url) as ledger:
+        holding = ledger.write(hold, Partition("a", "ada"))
+        await asyncio.to_thread(began.wait)
+        try:
+            with pytest.raises(LedgerError):
+                await ledger.write(fail, Partition("b", "bob"))
+            await eventually((await queued).done)
+        finally:
+            may_end.set()
+        await asyncio.gather(holding, queued.result(), return_exceptions=True)
+        assert len((await ledger.audit_page("b", Filter(), 0))["events"]) == 1
+
+
 async def test_callers_in_many_namespaces_on_two_replicas_leave_every_chain_whole(ledger_url):
     namespaces = [f"n{number}" for number in range(12)]
     async with open_ledger(ledger_url) as one, open_ledger(ledger_url) as other:
@@ -66,6 +95,20 @@ async def test_callers_in_many_namespaces_on_two_replicas_leave_every_chain_whol
             for event in page["events"]:
                 verifier.verify_next(event)
             assert verifier.reached.seq == 48
+
+
+async def test_idle_connections_that_died_together_cost_only_one_failure(ledger_url, postgres):
+    async with Relay(postgres) as relay, open_ledger(relay.instead(ledger_url)) as ledger:
+        meeting = threading.Barrier(3, timeout=30)
+        await asyncio.gather(
+            *(ledger.read(lambda _: meeting.wait(), Partition(name, name)) for name in "abc")
+        )
+        ledger._calls._timeout = 1.5
+        relay.stall()
+        with pytest.raises(LedgerError):
+            await record(ledger, "a", "ada")
+        await asyncio.gather(*(record(ledger, name, name) for name in "abc"))
+        assert len((await ledger.audit_page("a", Filter(), 0))["events"]) == 1
 
 
 def own_database(ledger_url, options):

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple, TypeVar
 
-from polychrome.api.errors import LedgerError
+from polychrome.api.errors import LedgerBusy, LedgerError
 from polychrome.ledger.connection import Connection, Operation
 from polychrome.ledger.drivers import Driver, Partition
 
@@ -45,7 +45,9 @@ class Database:
         self._workers: set[asyncio.Task[None]] = set()
         self._upkeep: set[asyncio.Task[None]] = set()
         """The tasks that open another connection, or close one."""
-        self._grow_after = 0.0
+        self._is_growing = False
+        self._capped_until = 0.0
+        """The database refused another connection, and is not asked again before this time."""
         self._queues: dict[str | None, list[_Job]] = {}
         self._running: set[str | None] = set()
         """The namespaces that have a transaction under way. Theirs run in order."""
@@ -85,9 +87,13 @@ class Database:
     def _add_worker(self) -> None:
         if self._idle:
             self._workers.add(asyncio.create_task(self._work(self._idle.pop())))
-        elif len(self._workers) < self._max_connections and time.monotonic() > self._grow_after:
-            self._grow_after = math.inf
+        elif not self._is_growing and len(self._workers) < self._max_workers():
+            self._is_growing = True
             self._start_upkeep(self._grow())
+
+    def _max_workers(self) -> int:
+        is_capped = time.monotonic() < self._capped_until
+        return max(len(self._workers), 1) if is_capped else self._max_connections
 
     def _start_upkeep(self, work: Coroutine[Any, Any, None]) -> None:
         self._upkeep.add(task := asyncio.create_task(work))
@@ -99,32 +105,37 @@ class Database:
         try:
             await connection.run([], False, (), self._timeout)
         except LedgerError:
-            self._grow_after = time.monotonic() + _GROW_PAUSE_SECONDS
-            await connection.close()
+            self._capped_until = time.monotonic() + _GROW_PAUSE_SECONDS
+            self._start_upkeep(connection.close())
         else:
-            self._grow_after = 0.0
             self._workers.add(asyncio.create_task(self._work(connection)))
+        finally:
+            self._is_growing = False
 
     async def _work(self, connection: Connection) -> None:
         try:
             while waiting := [each for each in self._queues if each not in self._running]:
                 # With more namespaces than connections, some have to share a transaction.
-                is_capped = time.monotonic() < self._grow_after < math.inf
-                ways = len(self._workers) if is_capped else self._max_connections
-                taken = waiting[: math.ceil(len(waiting) / ways)]
+                taken = waiting[: math.ceil(len(waiting) / self._max_workers())]
                 self._running.update(taken)
                 if len(taken) < len(waiting):
                     self._add_worker()
-                succeeded = await self._run(connection, self._take(taken))
+                error = await self._run(connection, self._take(taken))
                 self._running.difference_update(taken)
-                # What broke one connection has probably broken the others. The last one reconnects.
-                while self._idle and not succeeded:
-                    self._start_upkeep(self._idle.pop().close())
-                if not succeeded and len(self._workers) > 1:
-                    return self._start_upkeep(connection.close())
-            return self._idle.append(connection)
+                if error and not isinstance(error, LedgerBusy):
+                    # What broke one connection has probably broken the others.
+                    while self._idle:
+                        self._start_upkeep(self._idle.pop().close())
+                # A failure closes the connection, and its place may be gone. The last reconnects.
+                if error and len(self._workers) > 1:
+                    self._start_upkeep(connection.close())
+                    break
+            else:
+                self._idle.append(connection)
         finally:
             self._workers.discard(asyncio.current_task())
+        if self._queues.keys() - self._running:
+            self._add_worker()
 
     def _take(self, namespaces: list[str | None]) -> list[_Job]:
         batch: list[_Job] = []
@@ -136,8 +147,8 @@ class Database:
                     self._queues[namespace] = jobs[room:]
         return batch
 
-    async def _run(self, connection: Connection, batch: list[_Job]) -> bool:
-        """Run a batch, and return whether it was committed."""
+    async def _run(self, connection: Connection, batch: list[_Job]) -> Exception | None:
+        """Run a batch, and return its error if it was not committed."""
         written = {job.within for job in batch if job.writing}
         within = [] if None in written else list(filter(None, written))
         operations = [job.operation for job in batch]
@@ -149,10 +160,10 @@ class Database:
             for job in batch:
                 if not job.done.cancelled():
                     job.done.set_exception(error)
-            return False
+            return error
         if written:
             self.problem = None
         for job, value in zip(batch, values, strict=True):
             if not job.done.cancelled():
                 job.done.set_result(value)
-        return True
+        return None
