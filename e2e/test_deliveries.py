@@ -3,6 +3,9 @@
 import asyncio
 import http.client
 import json
+import os
+import signal
+import socket
 import ssl
 import sys
 from contextlib import closing
@@ -10,8 +13,11 @@ from contextlib import closing
 import pytest
 
 from polychrome.dev.processes import free_port
+from polychrome.dev.stack import responds_with
 from tests.support.identity import Authority
 from tests.support.server import text_result
+from tests.support.space import eventually
+from tests.support.world import Gateway
 
 
 @pytest.fixture(params=["http", "https"])
@@ -85,3 +91,31 @@ async def test_a_client_that_closes_in_mid_answer_gets_it_again(post, size):
     await post(100)
     assert b'"replayed":true' in await post()
     assert len(post.server.calls) == 1
+
+
+async def test_a_write_that_was_abandoned_during_a_pause_is_not_sent_after_its_retry(
+    world, processes
+):
+    server, port = await world.service(), free_port()
+    flags = f"gateway --listen 127.0.0.1:{port} -n {world.space.name} --allow-loopback".split()
+    env = {"KUBECONFIG": str(world.space.plane.kubeconfig), "POLYCHROME_LEDGER": world.ledger}
+    pid = processes.start("gateway", sys.executable, "-m", "polychrome", *flags, env=env).pid
+    paused = await Gateway(world, {}).attach(f"http://127.0.0.1:{port}")
+    await processes.until("gateway", lambda: responds_with(f"{paused.base}/readyz", 200))
+    other, numbers = await world.frontend("gateway"), range(1, 31)
+    await paused.call("s__write", {"n": 0})
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        for n in numbers:
+            with socket.create_connection(paused.address) as link:
+                link.sendall(paused.raw_call("s__write", {"n": n}))
+            await other.call("s__write", {"n": n})
+        await other.call("s__read")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+    async def all_ended():
+        return len(await world.audit()) == 2 + 2 * len(numbers)
+
+    await eventually(all_ended)
+    assert [given["n"] for name, given in server.calls if name == "write"] == [0, *numbers]

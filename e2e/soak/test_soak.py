@@ -10,6 +10,7 @@ import json
 import os
 import random
 import signal
+import socket
 import sys
 from collections import Counter, defaultdict
 from contextlib import AsyncExitStack, suppress
@@ -100,7 +101,11 @@ class Soak:
 
         # With no key, a duplicate that is no retry would be a new call.
         copies = 1 if kind == "keyless" else chance.choice([1, 2, 3])
-        for timeout in [chance.choice([0.05, 0.2, 20]), *[20] * 60]:
+        patience = chance.choice([0.05, 0.2, 20])
+        if kind == "keyless" and patience < 1:
+            await _abandon(chance.choice(self.frontends), name, arguments, patience)
+            patience = 20
+        for timeout in [patience, *[20] * 60]:
             if set(await asyncio.gather(*(attempt(timeout) for _ in range(copies)))) & set(FINAL):
                 break
             await asyncio.sleep(0.2)
@@ -194,12 +199,12 @@ class Soak:
         recorded = defaultdict(list)
         for write in sorted(records.values(), key=lambda write: write.event.time):
             if not write.never_ran and write.id not in told_unsent:
-                recorded[write.claim.arguments].append(write.state)
+                recorded[write.claim.arguments].append(write)
         for arguments, times in ran.items():
-            states = recorded[sha256(arguments.encode())]
+            found = recorded[sha256(arguments.encode())]
             if times > 1:
-                yield f"{arguments} ran twice: {states}"
-            if len(states) < times:
+                yield f"{arguments} ran twice: {[_timeline(each) for each in found]}"
+            if len(found) < times:
                 yield f"{arguments} ran, and is not in the ledger"
 
     def _on_answers(self, records, events):
@@ -234,6 +239,26 @@ class Soak:
                 answer.outcome == "Succeeded" and audited.get(answer.id, "Succeeded") != "Succeeded"
             ):
                 yield f"write {number} was told {answer.outcome}, and the ledger has {write!r}"
+
+
+def _timeline(write):
+    times = write.model_dump(
+        mode="json", include={"state", "ended_at", "missed", "answering_since"}
+    )
+    return {"recorded": write.event.time, "after ms": write.event.duration_ms, **times}
+
+
+async def _abandon(gateway, name, arguments, seconds):
+    """Send a call, and close its connection later with any answer unread.
+
+    An HTTP client that times out may already have read the answer, which no gateway can tell.
+    """
+    loop = asyncio.get_running_loop()
+    with socket.socket() as link, suppress(ConnectionError):
+        link.setblocking(False)
+        await loop.sock_connect(link, gateway.address)
+        await loop.sock_sendall(link, gateway.raw_call(name, arguments))
+        await asyncio.sleep(seconds)
 
 
 @pytest.fixture

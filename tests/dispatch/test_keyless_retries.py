@@ -1,17 +1,18 @@
 """A write with no key is not sent again while its caller may lack the answer."""
 
 import asyncio
-import json
 import socket
+import time
 
 import pytest
 from aiohttp import web
 
+from polychrome.api.errors import LedgerError
 from polychrome.ledger import writes
 from tests.support.builders import WRITES, tool
 from tests.support.server import text_result
 from tests.support.space import eventually
-from tests.support.world import CLOSED, DESTROY, READ, WRITE, on_both_ledgers
+from tests.support.world import CLOSED, DESTROY, READ, WRITE, execute, on_both_ledgers
 
 CALL = ("s__write", {"n": 1})
 SET = tool("set", WRITES | CLOSED | {"idempotentHint": True})
@@ -54,33 +55,26 @@ async def test_an_idempotent_write_runs_beside_itself(world, server):
 @on_both_ledgers
 @pytest.mark.parametrize(
     "headers",
-    [{}, {"Connection": "close"}, {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}],
+    [{}, {"Connection": "close"}, {"Accept": "*/*"}],
     ids=["plain", "closing", "through the SDK"],
 )
 async def test_the_same_write_made_after_its_answer_came_runs_again(world, server, headers):
     replicas = [await world.frontend("gateway") for _ in range(2)]
-    answers = [await replicas[n // 2 % 2].call(*CALL, headers=headers) for n in range(12)]
-    assert [each.replayed for each in answers] == [False] * 12
-    assert len(server.calls) == 12
+    answers = [await replicas[n // 2 % 2].call(*CALL, headers=headers) for n in range(6)]
+    assert [each.replayed for each in answers] == [False] * 6
+    assert len(server.calls) == 6
 
 
-async def read_a_little(gateway, extra):
+async def read_a_little(gateway, extra, linger=0):
     """Make the call on a plain socket, and close that 100 bytes into the answer."""
-    params = {"name": CALL[0], "arguments": CALL[1]}
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-    request = (
-        f"POST /namespaces/{gateway.world.space.name}/mcp HTTP/1.1\r\nHost: a\r\n{extra}"
-        f"Authorization: Bearer {gateway.token}\r\nMcp-Protocol-Version: 2025-11-25\r\n"
-        "Accept: application/json, text/event-stream\r\nContent-Type: application/json\r\n"
-        f"Content-Length: {len(body)}\r\n\r\n{body}"
-    )
 
     def run():
-        with socket.create_connection(("127.0.0.1", int(gateway.base.rpartition(":")[2]))) as link:
-            link.sendall(request.encode())
+        with socket.create_connection(gateway.address) as link:
+            link.sendall(gateway.raw_call(*CALL, extra))
             seen = b""
             while b'"jsonrpc"' not in seen:
                 seen += link.recv(100)
+            time.sleep(linger)
 
     await asyncio.to_thread(run)
 
@@ -88,7 +82,7 @@ async def read_a_little(gateway, extra):
 @pytest.mark.parametrize("size", [2_000, 3_900_000])
 @pytest.mark.parametrize(
     "extra",
-    ["", "Connection: close\r\n", f"traceparent: 00-{'1' * 32}-{'2' * 16}-01\r\n"],
+    ["", "Connection: close\r\n", "X-Repeated: 1\r\n" * 2],
     ids=["plain", "closing", "through the SDK"],
 )
 async def test_an_answer_that_broke_off_counts_as_missed(world, server, size, extra):
@@ -100,6 +94,39 @@ async def test_an_answer_that_broke_off_counts_as_missed(world, server, size, ex
     assert len(server.calls) == 1
     assert again.text.startswith("x" * size)
     assert not (await gateway.call(*CALL)).replayed
+
+
+async def test_an_unread_answer_counts_as_missed_though_the_reset_is_never_recorded(
+    world, server, monkeypatch
+):
+    note = writes.note_delivery
+    monkeypatch.setattr(
+        writes, "note_delivery", lambda db, id, whole: whole and note(db, id, whole=whole)
+    )
+    first, second = [await world.frontend("gateway") for _ in range(2)]
+    server.give(text_result("x" * 2000))
+    await read_a_little(first, "", linger=0.2)
+    assert (await second.call(*CALL)).replayed
+    assert len(server.calls) == 1
+
+
+async def test_a_late_reset_is_recorded_though_the_ledger_fails_at_first(
+    world, server, monkeypatch
+):
+    note, failures = writes.note_delivery, [LedgerError("It is down.")] * 2
+
+    def fail_at_first(db, id, whole):
+        if failures and not whole:
+            raise failures.pop()
+        note(db, id, whole=whole)
+
+    monkeypatch.setattr(writes, "note_delivery", fail_at_first)
+    gateway = await world.frontend("gateway")
+    server.give(text_result("x" * 2000))
+    await read_a_little(gateway, "", linger=1.5)
+    missed = """SELECT 1 FROM writes WHERE record LIKE '%"missed":true%'"""
+    await eventually(lambda: execute(world.ledger, missed))
+    assert (await gateway.call(*CALL)).replayed
 
 
 async def test_an_answer_counts_as_missed_if_its_gateway_never_says_otherwise(

@@ -7,7 +7,7 @@ import pytest
 
 from polychrome.api.errors import LedgerError
 from polychrome.calls import writes as rules
-from polychrome.dispatch import journal
+from polychrome.dispatch import leases
 from polychrome.ledger import writes
 from polychrome.ledger.sqlite import SQLite
 from polychrome.ledger.store import Retention, open_ledger
@@ -139,7 +139,7 @@ def silenced(monkeypatch):
     async def nothing(*_):
         pass
 
-    monkeypatch.setattr(journal.Journal, "_renew", nothing)
+    monkeypatch.setattr(leases.Leases, "_renew", nothing)
     monkeypatch.setattr(rules, "LEASE_SECONDS", 0.5)
 
 
@@ -173,7 +173,7 @@ async def test_a_sender_that_comes_back_late_cannot_overwrite_what_was_resolved(
 
 @pytest.mark.usefixtures("silenced")
 async def test_a_sender_that_was_held_up_before_sending_does_not_send(server, library, monkeypatch):
-    monkeypatch.setattr(journal, "_SEND_WITHIN", 0)
+    monkeypatch.setattr(leases, "_SEND_WITHIN", 0)
     assert (await library.outcome(*WRITE), server.calls) == ("Unavailable", [])
 
 

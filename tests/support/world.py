@@ -274,6 +274,21 @@ class Gateway(Frontend):
         }
         return self.http.post(f"{self.url}/{path}", headers=sent | (headers or {}), **request)
 
+    @property
+    def address(self):
+        return "127.0.0.1", int(self.base.rpartition(":")[2])
+
+    def raw_call(self, name, arguments, more_headers=""):
+        """The bytes of a `tools/call`, for a plain socket."""
+        params = {"name": name, "arguments": arguments}
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+        return (
+            f"POST /namespaces/{self.world.space.name}/mcp HTTP/1.1\r\nHost: a\r\n{more_headers}"
+            f"Authorization: Bearer {self.token}\r\nMcp-Protocol-Version: 2025-11-25\r\n"
+            "Accept: application/json, text/event-stream\r\nContent-Type: application/json\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n{body}"
+        ).encode()
+
     async def rpc(self, method, params, path="mcp", progress=None, **how):
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         async with self.post(path, json=message, **how) as response:

@@ -189,6 +189,8 @@ class New:
 class Undecided:
     """An identical call is being answered, and it is not yet known whether the answer arrived."""
 
+    earlier: Write
+
 
 @dataclass(frozen=True)
 class Duplicate:
@@ -231,7 +233,7 @@ def check_duplicate(
 def _by_fingerprint(
     earlier: Sequence[Write], arrived_at: float, now: float, idempotent: bool
 ) -> DuplicateCheck:
-    undecided = False
+    undecided = None
     for write in sorted(earlier, key=lambda write: not write.is_final):
         ended_at = math.inf if write.ended_at is None else write.ended_at
         if write.effect == "not_applied" or arrived_at - ended_at > RETRY_WINDOW_SECONDS:
@@ -243,8 +245,8 @@ def _by_fingerprint(
         if write.answering_since is not None and not overlaps:
             if now - write.answering_since > DELIVERY_SECONDS:
                 return Duplicate(write)
-            undecided = True
-    return Undecided() if undecided else New()
+            undecided = write
+    return Undecided(undecided) if undecided else New()
 
 
 def answer_of(write: Write) -> Result:

@@ -135,17 +135,17 @@ class Engine:
         except BaseException:
             context.progress.callback = None
             context.cancellation.on_disconnect()
-            self.journal.note_disconnect(context)
+            self.journal.leases.note_disconnect(context)
             task.add_done_callback(lambda _: reservation.release())
             raise
-        write = context.journal.delivers
-        on_end = partial(self.journal.note_delivery, partition_of(call), write) if write else None
-        self.responses.release_on_delivery(call.caller.name, reservation, transfer, on_end)
+        write, record = context.journal.delivers, self.journal.deliveries.note
+        on_delivery = partial(record, partition_of(call), write) if write else None
+        self.responses.release_on_delivery(call.caller.name, reservation, transfer, on_delivery)
         return result
 
     async def close(self, drain_seconds: float) -> None:
         self.approvals.stop_waiting()
-        parts = self._workers, self.sessions, self._background, self.journal, self._calls
+        parts = self._workers, self.sessions, self._background, self.journal.deliveries, self._calls
         async with AsyncExitStack() as closing:  # The last part is closed first.
             for part in parts:
                 closing.push_async_callback(part.aclose)

@@ -3,14 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NoReturn
 
-from polychrome.api.errors import LedgerError, ServiceUnavailable
-from polychrome.api.names import Reason
+from polychrome.api.errors import LedgerError
 from polychrome.calls import admission, features
 from polychrome.calls.audit import AuditEvent
 from polychrome.calls.outcomes import Outcome, Result, unavailable
@@ -23,6 +20,7 @@ from polychrome.calls.writes import (
     KeyReused,
     New,
     State,
+    Undecided,
     Write,
     answer_of,
     key_reused,
@@ -30,26 +28,21 @@ from polychrome.calls.writes import (
 )
 from polychrome.catalog.tool import Tool
 from polychrome.dispatch.context import CallContext
+from polychrome.dispatch.deliveries import DeliveryRecorder
+from polychrome.dispatch.leases import Leases
 from polychrome.ledger import audit, evidence, pages, resource_links, rule_limits, taint, writes
 from polychrome.ledger.drivers import Driver, Partition
 from polychrome.ledger.store import Ledger, partition_of
-from polychrome.runtime.tasks import Background
+from polychrome.runtime.tasks import Background, has_failed
 
 log = logging.getLogger(__name__)
 
-_RENEW_SECONDS = 1.0
 _POLL_SECONDS = 0.02
-_UPDATES_SECONDS = 2.0
-_SEND_WITHIN = LEASE_SECONDS / 2
 _PERSIST_SECONDS = LEASE_SECONDS
 
 
 class Journal:
-    """Records this process's calls in the ledger.
-
-    While a write is being sent, the journal renews a lease on its record. If a lease runs out, any
-    replica's journal marks that write's outcome as unknown.
-    """
+    """Records this process's calls in the ledger."""
 
     def __init__(
         self,
@@ -60,16 +53,11 @@ class Journal:
     ) -> None:
         """`budget` is how many bytes of each caller's results are kept, and of its arguments."""
         self._budget = budget
-        self._updates = Background()
-        self._closed = False
-        self.unresolved_writes: int = 0
         self._ledger = ledger
         self._background = background
         self._on_audit_event = on_audit_event
-        self._leases: dict[CallContext, float] = {}
-        """The writes being sent, each with the time when its lease was last renewed."""
-        self._renewing: set[CallContext] = set()
-        background.start(self._keep_leases())
+        self.leases = Leases(ledger, background, on_audit_event)
+        self.deliveries = DeliveryRecorder(ledger)
 
     def check_available(self) -> None:
         if self._ledger.problem:
@@ -93,74 +81,36 @@ class Journal:
         context.journal.recorded = True  # A commit that seems to fail may have gone through.
         replay = await self._check_duplicate(context, tool, claim, write)
         context.journal.recorded = replay is None
-        if context.cancellation.disconnected:
-            self.note_disconnect(context)
         return replay
-
-    def check_lease(self, context: CallContext) -> None:
-        """Refuse to send a write whose lease may have run out.
-
-        After a long pause, another replica may have marked the write as unknown, and a person may
-        have resolved it.
-        """
-        if (
-            context.journal.recorded
-            and time.monotonic() - self._leases.get(context, 0) > _SEND_WITHIN
-        ):
-            raise ServiceUnavailable(Reason.TIMEOUT, "the call was held up for too long.")
-
-    def note_disconnect(self, context: CallContext) -> None:
-        """Record that a write's caller has left, so that its retry gets this write's result."""
-
-        async def update() -> None:
-            with suppress(LedgerError):  # Each renewal, and the call's end, record it too.
-                await self._ledger.write(
-                    partial(writes.renew, disconnected_by_id={context.id: True}),
-                    partition_of(context.call),
-                )
-
-        if context.journal.recorded:
-            self._updates.start(update())
-
-    def note_delivery(self, within: Partition, write_id: str, whole: bool) -> None:
-        """Record whether the response with a write's result reached the client whole."""
-
-        async def update() -> None:
-            with suppress(LedgerError):  # The result then counts as missed, which is safe.
-                await self._ledger.write(
-                    partial(writes.note_delivery, id=write_id, whole=whole), within
-                )
-
-        if not self._closed:
-            self._updates.start(update())
-
-    async def aclose(self) -> None:
-        self._closed = True
-        await self._updates.wait(_UPDATES_SECONDS)
-        await self._updates.aclose()
 
     async def finish(self, context: CallContext, result: Result, paged: Pagination) -> Result:
         """Store how the call ended, and return the result that its caller gets."""
-        event, work = (
-            context.audit_event(paged.first),
-            partial(_store_end, context=context, result=result, paged=paged, budget=self._budget),
-        )
+        event = context.audit_event(paged.first)
         within = Partition(event.namespace, event.caller)
-        store = partial(self._ledger.write, partial(work, event=event), within)
+        work = partial(
+            _store_end,
+            context=context,
+            event=event,
+            result=result,
+            paged=paged,
+            budget=self._budget,
+        )
+        store = partial(self._ledger.write_with_retries, work, within)
         ran = result.outcome in (Outcome.SUCCEEDED, Outcome.TOOL_ERROR, Outcome.OUTCOME_UNKNOWN)
-        give_up = time.monotonic() + (_PERSIST_SECONDS if context.journal.recorded and ran else 0)
+        self.deliveries.flush(within)
         try:
-            earlier = await _persist(store, give_up)
+            earlier = await store(_PERSIST_SECONDS if context.journal.recorded and ran else 0)
         except asyncio.CancelledError:
             _log_event("The process is stopping, and the ledger has not answered.", event)
             raise
         except LedgerError as error:
             _log_event(str(error), event)
             if context.journal.recorded and not ran:
-                self._background.start(_store_unsent_later(store))
+                # Otherwise a write that was not sent would later count as unknown.
+                self._background.start(store(_PERSIST_SECONDS)).add_done_callback(has_failed)
             return _unrecorded(context, paged.first, error) if ran else paged.first
         finally:
-            self._leases.pop(context, None)
+            self.leases.release(context)
         if earlier is None or (earlier.receipt is None and _is_own_commit(earlier, result)):
             self._on_audit_event(event)
             if (
@@ -200,7 +150,7 @@ class Journal:
             match found:
                 case New():
                     if write:
-                        self._leases[context] = began
+                        self.leases.hold(context, began)
                     return None
                 case KeyReused(earlier):
                     return key_reused(earlier)
@@ -209,8 +159,11 @@ class Journal:
                     return await self._replay(context, earlier, keyless=not claim.key)
                 case Duplicate():
                     writing = True
-                case _:
+                case Undecided(earlier):
                     await asyncio.sleep(_POLL_SECONDS)
+                    # A client that gave up has reset its connection by now, before it asked again.
+                    self.deliveries.confirm(earlier.id)
+                    self.deliveries.flush(within)
 
     async def _replay(self, context: CallContext, earlier: Write, *, keyless: bool) -> Result:
         if not earlier.is_final:
@@ -219,35 +172,6 @@ class Journal:
         replay = answer_of(await self._ledger.read(partial(writes.with_result, write=earlier)))
         context.journal.delivers = earlier.id if keyless else None
         return with_replay_note(replay) if keyless else replay
-
-    async def _keep_leases(self) -> NoReturn:
-        while True:
-            # Each is renewed apart, so that a namespace that is stuck costs no other its leases.
-            for context in self._leases.keys() - self._renewing:
-                self._renewing.add(context)
-                self._background.start(self._renew(context))
-            with suppress(LedgerError):
-                overdue, self.unresolved_writes = await self._ledger.read(
-                    lambda db: (writes.overdue(db), writes.count_unresolved(db))
-                )
-                for event in await self._ledger.write(writes.recover) if overdue else ():
-                    log.warning("Call %s has an unknown outcome: its lease ran out.", event.id)
-                    self.unresolved_writes += 1
-                    self._on_audit_event(event)
-            await asyncio.sleep(_RENEW_SECONDS)
-
-    async def _renew(self, context: CallContext) -> None:
-        began, disconnected = time.monotonic(), {context.id: context.cancellation.disconnected}
-        renew = partial(writes.renew, disconnected_by_id=disconnected)
-        try:
-            with suppress(LedgerError):
-                if (
-                    await self._ledger.write(renew, partition_of(context.call))
-                    and context in self._leases
-                ):
-                    self._leases[context] = began
-        finally:
-            self._renewing.remove(context)
 
 
 def _store_end(
@@ -288,23 +212,6 @@ def _is_own_commit(stored: Write, result: Result) -> bool:
     """Whether the stored end is this call's own, from a commit that only seemed to fail."""
     unknown = stored.state == State.UNKNOWN
     return unknown == (result.outcome == Outcome.OUTCOME_UNKNOWN)
-
-
-async def _persist(store: Callable[[], Awaitable[Write | None]], give_up: float) -> Write | None:
-    """Retry `store` until the time `give_up`."""
-    while True:
-        try:
-            return await store()
-        except LedgerError:
-            if time.monotonic() >= give_up:
-                raise
-        await asyncio.sleep(0.25)
-
-
-async def _store_unsent_later(store: Callable[[], Awaitable[Write | None]]) -> None:
-    """Keep trying to store that a write was not sent, or it would later count as unknown."""
-    with suppress(LedgerError):
-        await _persist(store, time.monotonic() + _PERSIST_SECONDS)
 
 
 def _unrecorded(context: CallContext, result: Result, error: LedgerError) -> Result:

@@ -285,7 +285,7 @@ class Pipeline:
 
     async def _send(self, context: CallContext, connection: Connection) -> Result:
         context.may_have_run = True
-        check_lease = partial(self.journal.check_lease, context)
+        check_lease = partial(self.journal.leases.check, context)
         sent = await self.sender.send(context, connection, check_lease)
         context.may_have_run = isinstance(sent, Answered | Indeterminate)
         if isinstance(sent, Unsent):

@@ -7,7 +7,7 @@ from polychrome.catalog.limits import KIB, MIB
 from polychrome.dispatch.limits import Quota
 from polychrome.net.read_limits import response_budget
 from polychrome.runtime.memory import Reservation
-from polychrome.runtime.transfer import Transfer
+from polychrome.runtime.transfer import Delivery, Transfer
 
 _TOTAL_BYTES = 64 * MIB
 _MAX_UNREAD = 512
@@ -41,26 +41,27 @@ class ResponseBudget:
         caller: str,
         reservation: Reservation,
         transfer: Transfer | None,
-        on_end: Callable[[bool], None] | None = None,
+        on_delivery: Callable[[Delivery], None] | None = None,
     ) -> None:
         """Release a reservation when its response has arrived, or has failed to.
 
-        `on_end` is told whether the response arrived whole. With no `transfer`, it has.
+        `on_delivery` is told of each step. With no `transfer`, the response counts as read.
         """
         unread = True
 
-        def ended(whole: bool) -> None:
+        def report(delivery: Delivery) -> None:
             nonlocal unread
             if unread:
                 unread = False
                 reservation.release()
                 self._unread.remove(caller)
-            if on_end:
-                on_end(whole)
+            if on_delivery:
+                on_delivery(delivery)
 
         self._unread.add(caller)
-        if transfer and (on_end or reservation.size > _TINY_BYTES):
+        if transfer and (on_delivery or reservation.size > _TINY_BYTES):
             reservation.stop_growing(evict=transfer.abort)
-            transfer.watch(ended)
+            transfer.watch(report)
         else:
-            ended(True)
+            report(Delivery.ACKNOWLEDGED)
+            report(Delivery.READ)

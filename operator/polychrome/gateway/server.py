@@ -125,7 +125,7 @@ async def run(settings: Settings) -> NoReturn:
         deadline = 0.0
         stack.push_async_callback(lambda: engine.close(deadline - loop.time()))
         metrics.waiting.set_function(lambda: len(engine.approvals.waiting))
-        metrics.unresolved_writes.set_function(lambda: engine.journal.unresolved_writes)
+        metrics.unresolved_writes.set_function(lambda: engine.journal.leases.unresolved_writes)
         metrics.ledger_up.set_function(lambda: ledger.problem is None)
 
         async def over_http(server: Server[Any], *, streaming: bool = False) -> ASGIApp:

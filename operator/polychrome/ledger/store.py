@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from polychrome.api import defaults
 from polychrome.api.errors import InvalidInput, LedgerError
@@ -37,8 +38,11 @@ from polychrome.runtime.extras import importing_extra
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _PRUNE_SECONDS = 60
 _RETRY_SECONDS = 2
+_WRITE_AGAIN_SECONDS = 0.25
 _EVENTS_PER_COUNT = 50_000
 
 
@@ -105,8 +109,21 @@ class Ledger:
         await self._queries.close()
         await self._calls.close()
 
-    async def tainted_by(self, call: Call) -> str | None:
-        return await self._calls.read(partial(taint.tainted_by, call=call), partition_of(call))
+    async def write_with_retries(
+        self, operation: Callable[[Driver], T], within: Partition, seconds: float
+    ) -> T:
+        """Keep trying for `seconds`. A commit that seems to fail may have gone through."""
+        give_up = time.monotonic() + seconds
+        while True:
+            try:
+                return await self.write(operation, within)
+            except LedgerError:
+                if time.monotonic() >= give_up:
+                    raise
+            await asyncio.sleep(_WRITE_AGAIN_SECONDS)
+
+    def tainted_by(self, call: Call) -> asyncio.Future[str | None]:
+        return self._calls.read(partial(taint.tainted_by, call=call), partition_of(call))
 
     async def audit_namespaces(self) -> list[str]:
         return await self._queries.read(audit.namespaces)

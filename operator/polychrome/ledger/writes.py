@@ -1,7 +1,6 @@
 """Stores the records of writes. `calls.writes` decides how a record changes."""
 
 import json
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from pydantic_core import to_json
@@ -83,14 +82,12 @@ def with_result(db: Driver, write: Write) -> Write:
     return write
 
 
-def renew(db: Driver, disconnected_by_id: Mapping[str, bool]) -> list[str]:
-    """Renew the leases of these writes. Return the IDs of those that are still `sending`."""
-    still_sending = []
-    for id, disconnected in disconnected_by_id.items():
-        for write in _select(db, "id = ?", id):
-            _save(db, writes.renewed(write, db.now, disconnected=disconnected))
-            still_sending += [id] if write.state == State.SENDING else []
-    return still_sending
+def renew(db: Driver, id: str, *, disconnected: bool) -> bool:
+    """Renew a write's lease, and return whether the write is still `sending`."""
+    for write in _select(db, "id = ?", id):
+        _save(db, writes.renewed(write, db.now, disconnected=disconnected))
+        return write.state == State.SENDING
+    return False
 
 
 def note_delivery(db: Driver, id: str, *, whole: bool) -> None:

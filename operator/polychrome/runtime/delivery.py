@@ -1,45 +1,53 @@
-"""Asking the kernel whether a response has reached the client."""
+"""Tracks whether a response has reached the client."""
 
-import array
 import asyncio
-import fcntl
 import os
 import socket
-import termios
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from errno import ECONNRESET
+from functools import partial
+
+from polychrome.runtime import tcp
+from polychrome.runtime.transfer import RESET_SECONDS, Delivery
 
 _FIRST_POLL_SECONDS = 0.002
 _MAX_POLL_SECONDS = 0.1
-_LINGER_SECONDS = 1.0
+# A client that gives up just as its response arrives takes a moment to reset the connection.
+_QUIET_SECONDS = 1.0
 # The size of TLS's closing alert and the FIN, which a client that has left does not acknowledge.
 _CLOSING_BYTES = 32
 STALLED_SECONDS = 30.0
-RESET_SECONDS = 10.0
-"""A reset within this time after a response arrived means that the client did not read it."""
 
 
 class DeliveryTracker:
-    """A tracker of one connection's responses, from when they are written until they are read.
-
-    Each response has a callback. It receives True when the client's host has acknowledged the whole
-    response. It receives False if the connection closes before that, or is reset soon after.
-    """
+    """A tracker of one connection's responses, from when they are written until they are read."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
-        self._in_flight: list[Callable[[bool], None]] = []
-        self._acknowledged: list[Callable[[bool], None]] = []
+        self._in_flight: list[Callable[[Delivery], None]] = []
+        self._acknowledged: list[Callable[[Delivery], None]] = []
         self._unsent = self._progress_at = 0.0
+        self._end: float | None = None
+        """The fewest bytes that the connection has carried once the responses have arrived."""
         self._timer: asyncio.TimerHandle | None = None
         self._close_after = False
         self._aborted = False
+        self._is_read = False
+        """The acknowledged responses count as read, unless a reset still comes."""
+        self._closed_first = False
+        """This end closed the connection, so a reset by the client would go unseen."""
         self._duplicate: socket.socket | None = None
         """A duplicate of the socket, because TLS closes the original before it reports the loss."""
 
-    def add(self, on_delivery: Callable[[bool], None]) -> None:
+    def before_write(self, size: int) -> None:
+        """Count a response's bytes, because a transport that is closing drops them silently."""
+        if self._end is None:
+            self._end = tcp.written_bytes(self._socket())
+        self._end += size
+
+    def add(self, on_delivery: Callable[[Delivery], None]) -> None:
         self._in_flight.append(on_delivery)
         self._progress_at = time.monotonic()
         self.poll()
@@ -49,7 +57,7 @@ class DeliveryTracker:
                 self._duplicate = socket.socket(fileno=os.dup(fileno))
 
     def abort(self) -> None:
-        self._aborted = True
+        self._aborted = self._closed_first = True
         self._transport.abort()
 
     def close_when_acknowledged(self) -> None:
@@ -59,64 +67,77 @@ class DeliveryTracker:
         """Check for unacknowledged bytes, and keep checking until there are none or they stall."""
         if not self._in_flight:
             return
-        if self._timer:
-            self._timer.cancel()
-        sock = self._duplicate or self._transport.get_extra_info("socket")
-        if sock is None or sock.fileno() < 0:  # The connection is about to be reported lost.
-            return
-        unsent, now = (
-            self._transport.get_write_buffer_size() + _unacknowledged_bytes(sock),
-            time.monotonic(),
-        )
-        if unsent != self._unsent or not unsent:
+        sock, now = self._socket(), time.monotonic()
+        unsent = self._transport.get_write_buffer_size() + tcp.unacknowledged_bytes(sock)
+        if unsent != self._unsent:
             self._unsent, self._progress_at = unsent, now
-        if not unsent:
+        if not unsent and tcp.has_acknowledged(sock, self._end or 0):
             self._acknowledge()
         elif now - self._progress_at > STALLED_SECONDS:
             self.abort()
         else:
-            longer = min(2 * pause, _MAX_POLL_SECONDS)
-            self._timer = asyncio.get_running_loop().call_later(pause, self.poll, longer)
+            self._schedule(pause, partial(self.poll, min(2 * pause, _MAX_POLL_SECONDS)))
 
     def on_next_request(self) -> None:
-        """Forget the acknowledged responses: a client that sends another request has read them."""
-        if self._in_flight:
-            self.poll()
-        self._acknowledged.clear()
+        """A client that sends another request has read the responses that it acknowledged."""
+        self.poll()
+        if self._acknowledged:
+            _report(self._acknowledged, Delivery.READ)
+            self._acknowledged.clear()
+            if self._timer and not self._in_flight:
+                self._timer.cancel()
+
+    def on_closing(self) -> None:
+        self._closed_first = True
 
     def on_closed(self, error: Exception | None) -> None:
-        """Report the responses that the client had not received or read at the close."""
         reset = isinstance(error, ConnectionResetError)
         if self._duplicate:
             reset |= self._duplicate.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == ECONNRESET
             if (
                 not (reset or self._aborted)
-                and _unacknowledged_bytes(self._duplicate) <= _CLOSING_BYTES
+                and tcp.unacknowledged_bytes(self._duplicate) <= _CLOSING_BYTES
+                and tcp.has_acknowledged(self._duplicate, self._end or 0)
             ):
                 self._close_after = False
                 self._acknowledge()
         self._close_duplicate()
+        if self._timer:
+            self._timer.cancel()
         # A client that closes its socket with unread data resets the connection.
-        unread = (
-            self._acknowledged
-            if reset and time.monotonic() - self._progress_at < RESET_SECONDS
-            else []
-        )
-        failed, self._in_flight, self._acknowledged = [*unread, *self._in_flight], [], []
-        for on_delivery in failed:
-            on_delivery(False)
+        is_unread = reset and time.monotonic() - self._progress_at < RESET_SECONDS
+        is_read = (self._is_read or not self._closed_first) and not is_unread
+        _report(self._acknowledged, Delivery.READ if is_read else Delivery.MISSED)
+        _report(self._in_flight, Delivery.MISSED)
+        self._acknowledged, self._in_flight = [], []
 
     def _acknowledge(self) -> None:
-        self._acknowledged, self._in_flight = self._in_flight, []
+        arrived, self._in_flight, self._is_read = self._in_flight, [], False
+        self._acknowledged += arrived
+        self._end, self._progress_at = None, time.monotonic()
         self._close_duplicate()
-        for on_delivery in self._acknowledged:
-            on_delivery(True)
-        if self._close_after:
-            # Close only the sending side at first, so that a reset can still be seen.
-            if self._transport.can_write_eof():
-                self._transport.write_eof()
-            later = asyncio.get_running_loop().call_later
-            later(_LINGER_SECONDS, self._transport.close)
+        _report(arrived, Delivery.ACKNOWLEDGED)
+        # Close only the sending side at first, so that a reset can still be seen.
+        if self._close_after and self._transport.can_write_eof():
+            self._transport.write_eof()
+        self._schedule(_QUIET_SECONDS, self._confirm_if_quiet)
+
+    def _confirm_if_quiet(self) -> None:
+        # After a pause of this process, timers fire before the sockets are read.
+        if self._transport.is_closing() or not tcp.is_quiet(self._socket()):
+            return self._schedule(_MAX_POLL_SECONDS, self._confirm_if_quiet)
+        self._is_read = True
+        _report(self._acknowledged, Delivery.READ)
+        return self._transport.close() if self._close_after else None
+
+    def _socket(self) -> socket.socket | None:
+        sock = self._duplicate or self._transport.get_extra_info("socket")
+        return sock if sock is not None and sock.fileno() >= 0 else None
+
+    def _schedule(self, seconds: float, callback: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, callback)
 
     def _close_duplicate(self) -> None:
         if self._duplicate:
@@ -124,9 +145,6 @@ class DeliveryTracker:
             self._duplicate = None
 
 
-def _unacknowledged_bytes(sock: socket.socket) -> int:
-    """Return how many bytes in the kernel's send queue the client has not acknowledged."""
-    count = array.array("i", [0])
-    with suppress(OSError):  # Only Linux reports this.
-        fcntl.ioctl(sock.fileno(), termios.TIOCOUTQ, count)
-    return count[0]
+def _report(callbacks: list[Callable[[Delivery], None]], delivery: Delivery) -> None:
+    for on_delivery in callbacks:
+        on_delivery(delivery)

@@ -7,11 +7,12 @@ client would then delay the server's replacement for the whole drain timeout.
 import asyncio
 import logging
 import time
-from typing import Any
+from typing import Any, cast
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.server import ServerState
 
+from polychrome.runtime.protocol import HTTPConnection
 from polychrome.runtime.tasks import cancel_and_wait
 from polychrome.runtime.transfer import TRANSFER, Transfer
 
@@ -56,7 +57,7 @@ async def drain_server(state: ServerState, requests: RequestTracker, seconds: fl
         finally:
             await cancel_and_wait(state.tasks)
             for connection in list(state.connections):
-                connection.transport.abort()
+                cast(HTTPConnection, connection).abort()
         await asyncio.sleep(0)  # Sockets close in the loop's next iteration.
 
 

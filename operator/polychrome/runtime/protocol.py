@@ -13,7 +13,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 
 from polychrome.runtime.connections import ConnectionLimiter
 from polychrome.runtime.delivery import DeliveryTracker
-from polychrome.runtime.transfer import TRANSFER
+from polychrome.runtime.transfer import TRANSFER, Delivery
 
 MAX_HEAD_BYTES = 64 * 1024
 MAX_HEADERS = 200
@@ -146,6 +146,8 @@ class HTTPConnection(HttpToolsProtocol):
     def shutdown(self) -> None:
         self.deliveries.poll()
         super().shutdown()
+        if self.transport.is_closing():
+            self.deliveries.on_closing()
 
     def close_once_delivered(self) -> None:
         self._closing = True
@@ -214,7 +216,7 @@ class _Transfer:
         cycle: RequestResponseCycle,
     ) -> None:
         self.work: asyncio.Task[Any] | None = None
-        self.on_delivery: Callable[[bool], None] | None = None
+        self.on_delivery: Callable[[Delivery], None] | None = None
         self.identified = False
         self._connection = connection
         self._limiter = connections
@@ -224,17 +226,17 @@ class _Transfer:
         self.identified = True
         self._limiter.identify(self._connection, caller)
 
-    def watch(self, on_delivery: Callable[[bool], None]) -> None:
+    def watch(self, on_delivery: Callable[[Delivery], None]) -> None:
         if self._cycle is None:
-            return on_delivery(False)
+            return on_delivery(Delivery.MISSED)
         self.on_delivery = on_delivery
-        self._cycle.transport = cast(asyncio.Transport, _DeferredCloseTransport(self._connection))
+        self._cycle.transport = cast(asyncio.Transport, _WatchedTransport(self._connection))
         return None
 
     def abort(self) -> None:
         self._connection.abort()
 
-    def finish(self) -> Callable[[bool], None] | None:
+    def finish(self) -> Callable[[Delivery], None] | None:
         """Return the delivery callback, and drop the reference to uvicorn's request.
 
         The reference forms a cycle, which would keep the request in memory until a collection.
@@ -247,18 +249,22 @@ class _Transfer:
             self._cycle.disconnected = True
             self._cycle.message_event.set()
         if on_delivery := self.finish():
-            on_delivery(False)
+            on_delivery(Delivery.MISSED)
 
 
-class _DeferredCloseTransport:
+class _WatchedTransport:
     """A response's transport that stays open until the client has acknowledged the response.
 
     If it closed at once, nothing could tell whether the response arrived.
     """
 
     def __init__(self, connection: HTTPConnection) -> None:
-        self.write, self.is_closing = connection.transport.write, connection.transport.is_closing
+        self.is_closing = connection.transport.is_closing
         self._connection = connection
+
+    def write(self, data: bytes) -> None:
+        self._connection.deliveries.before_write(len(data))
+        self._connection.transport.write(data)
 
     def close(self) -> None:
         if self._connection.cycle.response_complete:

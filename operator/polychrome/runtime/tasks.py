@@ -134,7 +134,7 @@ class SingleFlightCache(Generic[T]):
         return await load()
 
 
-def has_failed(task: asyncio.Task[Any]) -> bool:
+def has_failed(task: asyncio.Future[Any]) -> bool:
     """Return whether a finished task was cancelled or raised an error.
 
     As a done callback, this also stops asyncio from logging an error that nobody awaited.

@@ -2,10 +2,25 @@
 
 import asyncio
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, Protocol
 
 TRANSFER = "polychrome.transfer"
 """The key of the Transfer in a request's ASGI scope."""
+
+RESET_SECONDS = 10.0
+"""A reset within this time after a response arrived means that the client did not read it."""
+
+
+class Delivery(Enum):
+    """What has become known about a response. `MISSED` may follow either of the others."""
+
+    ACKNOWLEDGED = auto()
+    """The client's host has all of it."""
+    READ = auto()
+    """The client has since sent another request, closed cleanly, or stayed connected a while."""
+    MISSED = auto()
+    """The connection ended before the response was read."""
 
 
 class Transfer(Protocol):
@@ -20,10 +35,7 @@ class Transfer(Protocol):
     def identify(self, caller: str) -> None:
         """Count the connection as this caller's from now on."""
 
-    def watch(self, on_delivery: Callable[[bool], None]) -> None:
-        """Call `on_delivery` with whether the client's host acknowledged the whole response.
-
-        It is called again with False if the client then disconnects without reading it all.
-        """
+    def watch(self, on_delivery: Callable[[Delivery], None]) -> None:
+        """Report each step of the response's delivery to `on_delivery`."""
 
     def abort(self) -> None: ...
