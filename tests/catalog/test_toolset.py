@@ -20,7 +20,6 @@ def toolset(services, enable=()):
     [
         ([], ["base__a"]),
         (["extra", "base"], ["base__a", "extra__a"]),
-        ("extra", ["base__a", "extra__a"]),
     ],
 )
 def test_a_conversation_gets_the_defaults_and_those_it_names(enable, expected):

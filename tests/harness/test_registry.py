@@ -37,6 +37,12 @@ async def test_the_view_follows_the_cluster_and_never_the_server(space, serve, r
     await eventually(lambda: registry.services() == [])
 
 
+async def test_enable_takes_one_name_as_a_string(space, serve, registry):
+    await space.register("notes", await serve("read"))
+    await eventually(lambda: registry.services() and registry.tools(["notes"]))
+    assert "notes__read" in registry.tools("notes")
+
+
 async def test_tightening_needs_neither_operator_nor_server(space, serve, registry, operator):
     server = await serve("read")
     await space.register("notes", server, defaultEnabled=True)

@@ -1,6 +1,6 @@
 """Selecting the tools that a conversation is offered."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 
 from polychrome.api.errors import UnknownService
 from polychrome.api.text import suggestion, visible
@@ -49,10 +49,9 @@ def enabled(
 
 
 def resolve(
-    resolved_services: Mapping[str, ResolvedService], namespace: str, enable: Iterable[str]
+    resolved_services: Mapping[str, ResolvedService], namespace: str, names: Collection[str]
 ) -> Toolset:
     """Return the tools of the named services and the `defaultEnabled` services."""
-    names = {enable} if isinstance(enable, str) else set(enable)
     if unknown := sorted(name for name in names if name not in resolved_services):
         raise unknown_service(unknown[0], namespace, resolved_services)
     chosen = enabled(resolved_services, names)

@@ -152,8 +152,7 @@ class Dispatcher:
         return await self._engine.call(call)
 
     def _scope(self, enable: Iterable[str]) -> Scope:
-        names = [enable] if isinstance(enable, str) else enable
-        return Scope(self._registry.namespace, frozenset(names))
+        return self._registry._scope(enable)
 
     @property
     def _engine(self) -> Engine:

@@ -86,7 +86,7 @@ class Registry:
 
     def tools(self, enable: Iterable[str] = ()) -> Toolset:
         """The tools of the `defaultEnabled` services, and of those named in `enable`."""
-        return resolve(self._offers, self.namespace, enable)
+        return resolve(self._resolved_services, self.namespace, self._scope(enable).enable)
 
     async def shortlist(
         self, query: str, enable: Iterable[str] = (), limit: int = DEFAULT_LIMIT
@@ -97,17 +97,16 @@ class Registry:
 
     def instructions(self, enable: Iterable[str] = ()) -> str | None:
         """The frozen instructions of the same services as `tools`, each under its name."""
-        names = [enable] if isinstance(enable, str) else enable
-        scope = Scope(self.namespace, frozenset(names))
-        return features.instructions(scope, scope.resolved_services(self._offers))
+        scope = self._scope(enable)
+        return features.instructions(scope, scope.resolved_services(self._resolved_services))
 
     def services(self) -> list[ToolService]:
-        return [resolved.service for _, resolved in sorted(self._offers.items())]
+        return [resolved.service for _, resolved in sorted(self._resolved_services.items())]
 
     def service(self, name: str) -> ToolService:
-        if name not in self._offers:
-            raise unknown_service(name, self.namespace, self._offers)
-        return self._offers[name].service
+        if name not in self._resolved_services:
+            raise unknown_service(name, self.namespace, self._resolved_services)
+        return self._resolved_services[name].service
 
     async def endpoint(self, name: str) -> Endpoint:
         """A service's remotes and headers. Secrets are read now: ask again for each connection."""
@@ -130,8 +129,12 @@ class Registry:
         """Wait for the next change to any ToolService of the namespace."""
         await self._service_cache.next_change().wait()
 
+    def _scope(self, enable: Iterable[str]) -> Scope:
+        """A string is taken as one name, instead of as its characters."""
+        return Scope(self.namespace, frozenset([enable] if isinstance(enable, str) else enable))
+
     @property
-    def _offers(self) -> Mapping[str, ResolvedService]:
+    def _resolved_services(self) -> Mapping[str, ResolvedService]:
         return self._service_cache.of(self.namespace)
 
     @property
