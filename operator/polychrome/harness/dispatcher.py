@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from polychrome.api import defaults
 from polychrome.api.errors import InvalidInput
@@ -10,7 +10,7 @@ from polychrome.api.model import Json
 from polychrome.api.names import Method
 from polychrome.api.spec import checked_url
 from polychrome.calls.outcomes import Result
-from polychrome.calls.request import Call, Scope
+from polychrome.calls.request import Call, Caller, Scope
 from polychrome.catalog.toolset import Toolset
 from polychrome.dispatch.engine import Engine, Middleware, Options
 from polychrome.dispatch.features import ResourcePage
@@ -21,6 +21,14 @@ from polychrome.ledger.store import open_ledger
 from polychrome.search.ranker import DEFAULT_LIMIT, Shortlist
 
 _DRAIN_SECONDS = 30
+
+
+class _Opened(NamedTuple):
+    """What a Dispatcher has only while it is open."""
+
+    engine: Engine
+    caller: Caller
+    stack: AsyncExitStack
 
 
 class Dispatcher:
@@ -51,24 +59,24 @@ class Dispatcher:
             middleware=middleware,
             console_url=console_url and checked_url(console_url, "console_url").rstrip("/"),
         )
-        self._opened: tuple[Engine, AsyncExitStack] | None = None
+        self._opened: _Opened | None = None
 
     async def __aenter__(self) -> Self:
         service_cache = self._registry._service_cache
         async with AsyncExitStack() as stack:
-            self._caller = await auth.review_self(service_cache.cluster)
+            caller = await auth.review_self(service_cache.cluster)
             ledger = await stack.enter_async_context(open_ledger(self._ledger_url))
             engine = Engine(
                 service_cache, self._registry._credential_provider, ledger, self._options
             )
             stack.push_async_callback(engine.close, _DRAIN_SECONDS)
-            self._opened = engine, stack.pop_all()
+            self._opened = _Opened(engine, caller, stack.pop_all())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         opened, self._opened = self._opened, None
         if opened:
-            await opened[1].aclose()
+            await opened.stack.aclose()
 
     async def tools(self, enable: Iterable[str] = ()) -> Toolset:
         """The tools of `Registry.tools` that RBAC lets this caller use."""
@@ -156,6 +164,13 @@ class Dispatcher:
 
     @property
     def _engine(self) -> Engine:
+        return self._require_open().engine
+
+    @property
+    def _caller(self) -> Caller:
+        return self._require_open().caller
+
+    def _require_open(self) -> _Opened:
         if self._opened is None:
             raise RuntimeError("A Dispatcher works only inside `async with Dispatcher(...)`.")
-        return self._opened[0]
+        return self._opened
