@@ -1,6 +1,7 @@
 """The ToolService resource."""
 
 import shlex
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -68,6 +69,9 @@ class ToolService(Model):
 
     def is_active(self, remote: Remote) -> bool:
         return without_query(remote.url) == self.status.active_remote
+
+    def with_status(self, **fields: Any) -> Self:
+        return self.replace(status=self.status.replace(**fields))
 
     def command(self, verb: str, *arguments: str) -> str:
         """Format a `polychrome` command for this service, in backticks, for use in a message."""

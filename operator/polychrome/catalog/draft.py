@@ -38,8 +38,7 @@ class StatusDraft:
         return self.resolved.service.status
 
     def set(self, **fields: Any) -> Self:
-        service = self.resolved.service.replace(status=self.status.replace(**fields))
-        return replace(self, resolved=replace(self.resolved, service=service))
+        return replace(self, resolved=self.resolved.with_status(**fields))
 
     def store(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from typing import Any
 
 from polychrome.api.names import Method
 from polychrome.api.rules import Rule
@@ -145,23 +146,28 @@ class ResolvedService:
     def app_only(self) -> frozenset[str]:
         return frozenset(self.service.status.app_only_tools or ())
 
+    def with_status(self, **fields: Any) -> "ResolvedService":
+        return ResolvedService(self.service.with_status(**fields), self.stored)
+
     def with_drift(self, drift: Drift | None, app_only: frozenset[str]) -> "ResolvedService":
         """Return a copy that adds drift and app-only tools that the operator has not yet seen."""
-        status = self.service.status
-        status = status.replace(
-            drift=combined(status.drift, drift) if drift else status.drift,
+        known = self.service.status.drift
+        return self.with_status(
+            drift=combined(known, drift) if drift else known,
             app_only_tools=tuple(sorted(self.app_only | app_only)) or None,
         )
-        return ResolvedService(self.service.replace(status=status), self.stored)
+
+    @property
+    def feature_drift(self) -> FeatureDrift:
+        drift = self.service.status.drift
+        return (drift.features if drift else None) or FeatureDrift()
 
     @cached_property
     def features(self) -> tuple[FeatureDescriptor, ...]:
         """The frozen features that are served: the spec names them, and drift withholds none."""
         if not (wanted := self.service.spec.features) or self.withheld:
             return ()
-        drift = self.service.status.drift
-        changes = (drift.features if drift else None) or FeatureDrift()
-        changed, removed = set(changes.changed), set(changes.removed)
+        changed, removed = set(self.feature_drift.changed), set(self.feature_drift.removed)
         return tuple(
             each
             for each in self.frozen_features

@@ -81,12 +81,9 @@ def _with_exported_catalog(service: ToolService, documents: list[Any]) -> ToolSe
             found = verify(wanted, StoredCatalog(None, name, listed_in(body)))
             if isinstance(found, Unreadable):
                 raise InvalidFile("", f"{found.why} Export the service again.")
-            status = service.status.replace(
-                observed_version=version,
-                catalog_digest=pin,
-                available_tools=found.catalog.tools,
+            return service.with_status(
+                observed_version=version, catalog_digest=pin, available_tools=found.catalog.tools
             )
-            return service.replace(status=status)
     return service
 
 

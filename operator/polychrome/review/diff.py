@@ -76,7 +76,7 @@ class Comparison:
             f" {service.command('refresh')} checks it again."
         )
 
-    @property
+    @cached_property
     def drift(self) -> Drift | None:
         return drift_between(self.resolved.catalog, self.live)
 
@@ -155,8 +155,7 @@ class Comparison:
     @cached_property
     def as_upgraded(self) -> ResolvedService:
         """The service as it would be after an upgrade to the live tools."""
-        return _with_status(
-            self.resolved,
+        return self.resolved.with_status(
             observed_version="next",
             available_tools=self.live.tools,
             available_features=self.live.features,
@@ -169,9 +168,9 @@ class Comparison:
     @cached_property
     def lost_gates(self) -> dict[str, str]:
         """The tools that an upgrade would make less restricted, each with what it would lose."""
-        before = _with_status(self.resolved, drift=None)
+        before = self.resolved.with_status(drift=None)
         # A gate that only awaits the model classifier may soon be lifted, so count it as lost.
-        after = _with_status(self.as_upgraded, classifier=None)
+        after = self.as_upgraded.with_status(classifier=None)
         earlier = before.policy.earlier_hints
         lost: dict[str, str | None] = {}
         for tool in after.offered:
@@ -254,13 +253,6 @@ def invisible_text_notes(resolved: ResolvedService) -> list[str]:
         + ("It is not offered." if hidden else "Agents get it without that text.")
         for name, hidden in found.items()
     ]
-
-
-def _with_status(resolved: ResolvedService, **fields: Any) -> ResolvedService:
-    service = resolved.service
-    return ResolvedService(
-        service.replace(status=service.status.replace(**fields)), resolved.stored
-    )
 
 
 def _lost_gate(before: Tool, after: Tool, *, hidden: bool) -> str | None:

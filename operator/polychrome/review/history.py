@@ -76,7 +76,7 @@ async def compare_versions(
     start = find_version(service, older)
     end = find_version(service, newer or service.status.observed_version or older)
     before = await catalog_of(client, resolved, start)
-    status = service.status.replace(
+    as_it_was = resolved.with_status(
         observed_version=start.version,
         catalog_digest=start.catalog_digest,
         available_tools=before.tools,
@@ -87,5 +87,4 @@ async def compare_versions(
         earlier_hints=None,
         classifier=None,
     )
-    as_it_was = ResolvedService(service.replace(status=status), resolved.stored)
     return Comparison(as_it_was, await catalog_of(client, resolved, end))

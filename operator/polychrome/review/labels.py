@@ -8,7 +8,7 @@ from polychrome.api.approval import Phase
 from polychrome.api.fields import FEATURES
 from polychrome.api.model import Json
 from polychrome.api.names import READY
-from polychrome.api.status import FeatureDescriptor, FeatureDrift, FrozenVersion
+from polychrome.api.status import FeatureDescriptor, FrozenVersion
 from polychrome.api.text import count
 from polychrome.api.toolservice import ToolService
 from polychrome.calls.outcomes import Outcome
@@ -244,8 +244,7 @@ def features_left_out(service: ToolService) -> str | None:
 def feature_state(entry: FeatureDescriptor, resolved: ResolvedService) -> Label:
     if entry.feature not in resolved.service.spec.features:
         return Label("not in spec.features", "yellow")
-    drift = resolved.service.status.drift
-    changes = (drift.features if drift else None) or FeatureDrift()
+    changes = resolved.feature_drift
     how = "changed" if entry.label in changes.changed else entry.label in changes.removed and "gone"
     cause = f" ({how} on the server)" if how else ""
     if entry not in resolved.features:

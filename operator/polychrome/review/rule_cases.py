@@ -65,10 +65,9 @@ def _tool_of(service: ToolService, case: Case) -> tuple[ResolvedService, Tool]:
         hints = case.annotations.to_json() if case.annotations else {}
         listed = {"name": case.tool, "inputSchema": {"type": "object"}, "annotations": hints}
         tools = describe_tools([listed], Redactor()).tools
-        status = service.status.replace(
+        resolved = resolved.with_status(
             observed_version=service.spec.version, available_tools=tools, catalog_ref=None
         )
-        resolved = ResolvedService(service.replace(status=status))
     if (tool := resolved.by_upstream_name.get(case.tool)) is None:
         shown = excerpt(case.tool, 128)
         hint = suggestion(shown, resolved.by_upstream_name)
