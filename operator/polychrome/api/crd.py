@@ -29,11 +29,11 @@ _APPROVAL_TRANSITION_RULES = {
 
 def all_crds() -> dict[str, Json]:
     """Return every CRD, by its plural name."""
-    crds = toolservice_crd(), _approval_crd(), _approver_crd()
+    crds = _service_crd(), _approval_crd(), _approver_crd()
     return {crd["spec"]["names"]["plural"]: crd for crd in crds}
 
 
-def toolservice_crd() -> Json:
+def _service_crd() -> Json:
     columns = [
         _column("Healthy", ".status.healthy", "boolean"),
         _column("Version", ".status.observedVersion"),

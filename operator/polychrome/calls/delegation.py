@@ -22,11 +22,11 @@ from polychrome.calls.request import Caller, check_identifier
 from polychrome.catalog.tool import Tool
 
 MAX_CHAIN_LENGTH = 5
+DEFAULT_SECONDS = 900
 MAX_SECONDS = 86400
 ID = r"^[0-9a-f]{16}$"
 
 _TYPE = "polychrome+jwt"
-DEFAULT_SECONDS = 900
 
 
 class InvalidDelegatedToken(PolychromeError):

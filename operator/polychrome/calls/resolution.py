@@ -36,9 +36,9 @@ class Resolution(ValidatedModel):
     validations = (
         ValidationRule(
             "has(self.result) != has(self.error) && has(self.error) == has(self.effect)",
-            lambda self: (
-                {self.result is not None, self.error is None, self.effect is None}
-                in ({True}, {False})
+            lambda given: (
+                (given.result is None) != (given.error is None)
+                and (given.error is None) == (given.effect is None)
             ),
             "give either result, or error and effect",
         ),

@@ -24,7 +24,7 @@ class Unsent:
 
 @dataclass(frozen=True)
 class Rejected:
-    """The server refused the call, and the tool did not run."""
+    """The server refused the call, and the tool did not run. `result_of` words the result."""
 
     outcome: Outcome
     cause: str
@@ -41,7 +41,7 @@ class Indeterminate:
 
 @dataclass(frozen=True)
 class Refused:
-    """The server refused, and the result has only our own words. The tool did not run."""
+    """Like `Rejected`, but with a finished result, which holds none of the server's text."""
 
     result: Result
 

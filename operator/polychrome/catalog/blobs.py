@@ -11,7 +11,7 @@ import io
 import re
 import zlib
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias, get_args
 
 from pydantic import ValidationError
 
@@ -29,6 +29,8 @@ from polychrome.catalog.classification import Classification
 from polychrome.catalog.descriptors import Catalog
 from polychrome.catalog.digests import sha256
 from polychrome.catalog.limits import MAX_LISTING_BYTES, MAX_VALUES
+
+BlobKind: TypeAlias = Literal["catalog", "live", "verdicts"]
 
 # A schema is stored as text, in which escaping can double its size.
 _MAX_UNPACKED_BYTES = 3 * MAX_LISTING_BYTES
@@ -73,13 +75,12 @@ def name_prefix(service: ToolService) -> str:
 
 
 def is_blob_name(service: ToolService, name: str) -> bool:
-    pattern = rf"{re.escape(name_prefix(service))}-(catalog|live|verdicts)-[0-9a-f]{{12}}"
+    kinds = "|".join(get_args(BlobKind))
+    pattern = rf"{re.escape(name_prefix(service))}-({kinds})-[0-9a-f]{{12}}"
     return re.fullmatch(pattern, name) is not None
 
 
-def pack(
-    service: ToolService, kind: Literal["catalog", "live", "verdicts"], contents: Contents
-) -> Blob:
+def pack(service: ToolService, kind: BlobKind, contents: Contents) -> Blob:
     data = gzip.compress(contents.model_dump_json(exclude_none=True).encode(), 6, mtime=0)
     digest = sha256(data)
     # The UID keeps a recreated service from reusing a ConfigMap that is being garbage-collected

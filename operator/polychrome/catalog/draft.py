@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from polychrome.api.model import Condition
 from polychrome.api.names import Reason
 from polychrome.api.status import BlobRef, ToolServiceStatus
 from polychrome.catalog import messages
-from polychrome.catalog.blobs import Blob, Contents, pack
+from polychrome.catalog.blobs import Blob, BlobKind, Contents, pack
 from polychrome.catalog.limits import MAX_BLOB_BYTES
 from polychrome.catalog.observations import Failed
 from polychrome.catalog.resolved import ResolvedService
@@ -41,10 +41,7 @@ class StatusDraft:
         return replace(self, resolved=self.resolved.with_status(**fields))
 
     def store(
-        self,
-        kind: Literal["catalog", "live", "verdicts"],
-        contents: Contents,
-        existing: BlobRef | None = None,
+        self, kind: BlobKind, contents: Contents, existing: BlobRef | None = None
     ) -> tuple[Self, BlobRef] | Failed:
         """Add a blob to the draft, unless it is the `existing` one.
 

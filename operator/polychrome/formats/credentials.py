@@ -13,7 +13,7 @@ from polychrome.api.key_detection import (
 )
 from polychrome.api.text import excerpt, plain_url
 
-# These words are not in `sounds_secret`, because that function decides what is redacted before
+# These words are not in `is_secret_name`, because that function decides what is redacted before
 # a digest is taken. Adding words there would change digests.
 _SECRET_HEADER = re.compile(
     r"(?<![a-z])(pin|t?otp|dsn|serial|hmac|(?<!country-)(?<!language-)code)(?![a-z])|licen[cs]e",
