@@ -2,14 +2,11 @@
 
 import asyncio
 import heapq
-import logging
 import os
 import re
-import threading
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar
@@ -19,13 +16,11 @@ from polychrome.api.errors import InvalidInput
 from polychrome.api.status import ToolDescriptor
 from polychrome.catalog.digests import canonical, sha256
 from polychrome.catalog.tool import Tool
-from polychrome.runtime.extras import MissingExtra, importing_extra
 from polychrome.search.lexical import bm25, in_words, terms
+from polychrome.search.loader import ModelLoader
 
 if TYPE_CHECKING:
     from polychrome.search.encoder import Encoder, Vector
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _Key: TypeAlias = tuple[str, str | None]
@@ -40,8 +35,6 @@ _MAX_EXAMPLES = 16
 _LOAD_BATCH = 256
 _EMBED_BATCH = 4
 _SAVE_BATCH = 64
-_LOAD_TIMEOUT = 60.0
-_LOAD_AGAIN_AFTER = 600.0
 _EXAMPLE_END = re.compile(r"\n|;|(?<=[.?!])\s+")
 
 
@@ -97,10 +90,9 @@ class Ranker:
         self._patience = patience
         self._unsaved: deque[tuple[str, bytes]] = deque()
         self.indexed: dict[_Key, _Entry] = {}
-        self._model = model or os.environ.get("POLYCHROME_SEARCH_MODEL") or defaults.SEARCH_MODEL
+        model = model or os.environ.get("POLYCHROME_SEARCH_MODEL") or defaults.SEARCH_MODEL
+        self._loader = None if model == NO_MODEL else ModelLoader(model)
         self._thread = ThreadPoolExecutor(1, "search")
-        self._loading: Future[Encoder | str] | None = None
-        self._asked_at = 0.0
 
     async def shortlist(
         self, query: str, tools: Sequence[Tool], limit: int, *, words: bool = True
@@ -208,37 +200,10 @@ class Ranker:
 
     async def _encoder(self) -> "Encoder | str":
         """The model, or why there is none."""
-        if self._model == NO_MODEL:
-            return "no model is set."
-        loading, waited = self._loading, time.monotonic() - self._asked_at
-        failed = loading and loading.done() and isinstance(loading.result(), str)
-        if loading is None or (failed and waited > _LOAD_AGAIN_AFTER):
-            loading = self._loading = Future()
-            self._asked_at, waited = time.monotonic(), 0.0
-            # A daemon, so that a download that hangs does not keep the process from ending.
-            threading.Thread(
-                target=lambda: loading.set_result(_load(self._model)), daemon=True
-            ).start()
-        while not loading.done() and time.monotonic() - self._asked_at < _LOAD_TIMEOUT:  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-        return loading.result() if loading.done() else "the model is still being fetched."
+        return await self._loader.encoder() if self._loader else "no model is set."
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
-
-
-def _load(model: str) -> "Encoder | str":
-    try:
-        with importing_extra("search", "the model"):
-            from polychrome.search.encoder import Encoder
-
-            return Encoder(model)
-    except MissingExtra as error:
-        cause = f"{error} In a pod, use an image built with --build-arg SEARCH_MODEL=NAME."
-    except Exception as error:  # The hub's and the runtime's errors share no base.
-        cause = f"the model did not load ({type(error).__name__}). Check POLYCHROME_SEARCH_MODEL."
-    log.info("Search ranks by BM25 alone: %s", cause)
-    return cause
 
 
 def _key(tool: ToolDescriptor) -> _Key:
