@@ -1,4 +1,4 @@
-"""`add -f` on the files that clients and registries really write."""
+"""`add -f` on the configuration files that MCP clients really write."""
 
 import json
 from pathlib import Path
@@ -38,10 +38,10 @@ def save(tmp_path):
 
 @pytest.fixture
 def read(save):
-    def servers(content, *, name=None, remotes=(), project=None, **variables):
+    def servers(content, **variables):
         file = content if isinstance(content, Path) else save(content)
         values = VariableValues({}, variables, secrets_needed=True)
-        selection = Selection(name, remotes, project)
+        selection = Selection(None, (), None)
         return servers_in(str(file), selection, values, without_authorization=False)
 
     return servers
@@ -63,13 +63,6 @@ def header_values(server):
 
 def urls(server):
     return [remote["url"] for remote in server.spec["remotes"]]
-
-
-def server_json(*addresses, name="com.example/notes"):
-    remotes = [
-        {"type": "sse" if "/sse" in url else "streamable-http", "url": url} for url in addresses
-    ]
-    return {"name": name, "version": "1", "remotes": remotes}
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
@@ -105,8 +98,6 @@ def test_each_clients_token_is_exported_as_a_reference(file):
         {"customizations": {"vscode": {"mcp": {"servers": {"notes": {"url": URL}}}}}},
         {"experimental": {"modelContextProtocolServers": [{"transport": {"url": URL}}]}},
         {"mcpServers": {"//": "A comment.", "Nötes": {"url": f" {URL} "}}, "deniedMcpServers": [1]},
-        {"servers": [server_json(URL)], "metadata": {}},
-        [server_json(URL)],
         f'"notes": {{"url": "{URL}"}},',
         f'"mcpServers": {{"notes": {{"url": "{URL}"}}}}',
         f'```json\n{{"notes": {{"url": "{URL}"}}}}\n```\n',
@@ -320,78 +311,6 @@ def test_the_users_server_takes_precedence_over_a_projects(read, capsys):
 
 def test_plain_json_may_be_large(read):
     assert list(read(projects(a=EU) | {"history": ["a prompt"] * 200_000})) == ["notes"]
-
-
-@pytest.mark.parametrize(
-    ("listed", "requested", "imported"),
-    [
-        ([EU, US], (), [EU]),
-        ([EU, US], ("us.",), [US]),
-        ([EU, US], ("us.example.com", "eu.example.com"), [US, EU]),
-        ([EU, US, "https://eu.example.com/v1/sse"], (), [EU, "https://eu.example.com/v1/sse"]),
-        ([f"{URL}/readonly", URL], (), [f"{URL}/readonly"]),
-        ([f"{URL}/readonly", URL], (URL,), [URL]),
-        ([f"{URL}?region=eu", f"{URL}?region=us"], ("=us",), [f"{URL}?region=us"]),
-    ],
-)
-def test_only_remotes_of_the_same_endpoint_become_fallbacks_by_default(
-    read, listed, requested, imported
-):
-    server = read(server_json(*listed), remotes=requested)["notes"]
-    assert urls(server) == imported
-    assert sum("--remote" in note for note in server.notes) == len(listed) - len(imported)
-
-
-@pytest.mark.parametrize(("text", "expected"), [("asia", "no remote"), ("example", "several")])
-def test_the_remote_flag_must_match_exactly_one_endpoint(save, text, expected):
-    assert expected in add(save(server_json(EU, US)), "--export", "--remote", text).stderr
-
-
-@pytest.mark.parametrize(
-    ("given", "name"),
-    [
-        ("com.example.mcp/mcp", "example"),
-        ("com.example.api.mcp/remote-mcp-server", "example"),
-        ("io.github.ada/MCP_Server", "ada"),
-        ("com.example/notes-mcp", "notes-mcp"),
-    ],
-)
-def test_a_generic_name_is_replaced_by_the_owners_name(read, given, name):
-    assert list(read(server_json(URL, name=given))) == [name]
-
-
-def test_only_the_latest_version_in_a_registrys_reply_is_imported(read):
-    replies = [
-        {
-            "server": server_json(URL) | {"version": version},
-            "_meta": {"io.modelcontextprotocol.registry/official": {"isLatest": version == "2"}},
-        }
-        for version in "123"
-    ]
-    assert read({"servers": replies})["notes"].spec["version"] == "2"
-
-
-def exported_yaml(save, description):
-    return add(save(server_json(URL) | {"description": description}), "--export").stdout
-
-
-@pytest.mark.parametrize("description", ["チケットを検索します。", "Größe ändern 🎫", "ابحث"])
-def test_exported_yaml_is_readable_in_any_script(save, description):
-    assert f"description: {description}\n" in exported_yaml(save, description)
-
-
-@pytest.mark.parametrize("hidden", "\x1b\x7f\x85\xa0\xad\u200b\u202e\u2028\u3164\ufe0f\U000e0041")
-def test_exported_yaml_escapes_what_cannot_be_seen(save, hidden):
-    description = f"検索{hidden}\\n " * 40
-    text = exported_yaml(save, description)
-    assert hidden not in text
-    assert "検索" in text
-    assert yaml.safe_load(text)["spec"]["description"] == description
-
-
-def test_an_escaped_emoji_survives_a_file_with_comments(read):
-    text = "// Notes.\n" + json.dumps(server_json(URL) | {"description": "🎫"})
-    assert read(text)["notes"].spec["description"] == "🎫"
 
 
 async def test_a_server_behind_a_bridge_is_registered(cli, space, serve, operator, save):
