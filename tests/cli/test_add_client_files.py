@@ -267,7 +267,7 @@ def test_every_setting_that_is_not_imported_gets_a_note(notes, settings, expecte
         ("[mcp_servers.a]\nurl =\xa0''", "which is U+00A0"),
         ("a: 1\n---\nb: 2", "several YAML documents"),
         ("a: !!python/name:os.getcwd ''", "this is not YAML"),
-        ("mcp: &a\n  mcp: *a", "neither a server.json nor"),
+        ("mcp: &a\n  mcp: *a", "nested too deep"),
         ({"a": {"url": URL, "type": "sse", "transport": "http"}}, "name different transports"),
         ({"a": {"url": URL, "headers": BEARER, "bearer_token": "b"}}, "given twice"),
         ({"a": {"url": URL, "bearer_token_env_var": TOKEN}}, "not its value"),

@@ -5,7 +5,7 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sized
 from typing import Any
 
 import json5
@@ -18,6 +18,8 @@ from polychrome.formats.entries import DUPLICATE, InvalidFile
 MAX_FILE_BYTES = 16 * MIB
 # The parsers of everything but plain JSON are written in Python, and take seconds for this much.
 _MAX_NON_JSON_LENGTH = 256 * KIB
+_MAX_EXPANDED_LENGTH = 4 * MIB
+_MAX_YAML_DEPTH = 200
 
 _FIRST_LINE = re.compile(r"^[ \t]*([^#\s].*)", re.MULTILINE)
 _TOML_START = re.compile(r"""\[\[? *[\w"'][^\],]*\]\]?\s*(#|$)|[\w."' \t-]+=""")
@@ -121,12 +123,33 @@ for _tag in ("bool", "int", "float", "timestamp", "value"):
 
 def yaml_documents(text: str, loader: type[TextLoader]) -> list[Any]:
     try:
-        return [each for each in yaml.load_all(text, loader) if each is not None]
+        documents = [each for each in yaml.load_all(text, loader) if each is not None]
     except (yaml.YAMLError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         line, column = (mark.line + 1, mark.column + 1) if mark else (0, 0)
         advice = "Indent with plain spaces, and quote values that start with a symbol."
         raise _malformed(text, "YAML", line, column, advice) from None
+    _check_expansion(documents)
+    return documents
+
+
+def _check_expansion(documents: list[Any]) -> None:
+    """Refuse aliases that refer to themselves, or that multiply a small file into a huge value."""
+    level, length = documents, 0
+    for _ in range(_MAX_YAML_DEPTH):
+        length += sum(len(each) for each in level if isinstance(each, Sized))
+        if length > _MAX_EXPANDED_LENGTH:
+            raise InvalidFile("", "with its aliases expanded, it is too large. Use fewer aliases.")
+        if not (level := [child for each in level for child in children(each)]):
+            return
+    raise InvalidFile("", "it is nested too deep.")
+
+
+def children(value: Any) -> Iterable[Any]:
+    """Return a parsed object's keys and values, or a list's items."""
+    if isinstance(value, dict):
+        return *value, *value.values()
+    return value if isinstance(value, list | tuple | set) else ()
 
 
 def _yaml(text: str) -> Any:

@@ -9,10 +9,9 @@ import yaml
 from polychrome.api.text import excerpt
 from polychrome.catalog.limits import MIB
 from polychrome.formats.entries import DUPLICATE, InvalidFile
-from polychrome.formats.syntax import TextLoader, decode, unique_keys, yaml_documents
+from polychrome.formats.syntax import TextLoader, children, decode, unique_keys, yaml_documents
 
 MAX_FILE_BYTES = 2 * MIB
-_MAX_VALUES = 1_000_000
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BOOLEANS = {"true": True, "false": False}
@@ -48,21 +47,15 @@ def parse_documents(data: bytes) -> list[Any]:
 
 
 def _check_values(documents: list[Any]) -> None:
-    """Refuse a repeated key, and aliases that would expand without end."""
-    pending, seen = list(documents), 0
+    """Refuse a repeated key, and text that cannot be encoded."""
+    pending = list(documents)
     while pending:
         value = pending.pop()
         if isinstance(value, str) and _SURROGATE.search(value):
             raise InvalidFile(
                 "", "a text holds half of a surrogate pair. Write the character itself."
             )
-        if isinstance(value, dict):
-            if repeated := next((key for key in value if value[key] is DUPLICATE), None):
-                raise InvalidFile("", f"the key {excerpt(repeated, 64)} is given twice. Keep one.")
-            value = list(value.values())
-        if isinstance(value, list):
-            pending += value
-            if (seen := seen + len(value)) > _MAX_VALUES:
-                raise InvalidFile(
-                    "", f"with its aliases expanded, it has over {_MAX_VALUES:,} values."
-                )
+        for key in value if isinstance(value, dict) else ():
+            if value[key] is DUPLICATE:
+                raise InvalidFile("", f"the key {excerpt(key, 64)} is given twice. Keep one.")
+        pending += children(value)
