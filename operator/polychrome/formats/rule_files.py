@@ -1,5 +1,6 @@
 """The files of `polychrome rules`: a ToolService manifest, a list of rules, and test cases."""
 
+import json
 from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
@@ -8,12 +9,13 @@ from polychrome.api.errors import InvalidInput
 from polychrome.api.model import Json, Model
 from polychrome.api.rules import Rule, Rules, StrictModel, check_field_names
 from polychrome.api.spec import ToolServiceSpec
-from polychrome.api.status import FrozenVersion
+from polychrome.api.status import FrozenVersion, ToolDescriptor
 from polychrome.api.text import excerpt
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog.blobs import Unreadable
 from polychrome.catalog.exports import export_name, listed_in
 from polychrome.catalog.rules import compile_errors
+from polychrome.catalog.schemas import InvalidTool, schema_text
 from polychrome.catalog.stored import StoredCatalog, verify
 from polychrome.formats.entries import InvalidFile
 
@@ -66,7 +68,23 @@ def service_in(documents: list[Any], name: str | None) -> ToolService:
         check_field_names(ToolServiceSpec, spec)
         _compiled(spec.get("rules") or [])
         manifest = manifest | {"spec": {k: v for k, v in spec.items() if v is not None}}
-    return _with_exported_catalog(ToolService.from_user(manifest), documents)
+    service = ToolService.from_user(manifest)
+    for tool in service.status.available_tools or ():
+        _check_schemas(tool)
+    return _with_exported_catalog(service, documents)
+
+
+def _check_schemas(tool: ToolDescriptor) -> None:
+    """The engine relies on the operator's validation, but a status in a file may be edited."""
+    location = f"tool {excerpt(tool.name, 128)}"
+    for field, text in (("inputSchema", tool.input_schema), ("outputSchema", tool.output_schema)):
+        try:
+            if text is not None:
+                schema_text(json.loads(text), field)
+        except (ValueError, RecursionError):
+            raise InvalidFile(location, f"{field} is not valid JSON.") from None
+        except InvalidTool as problem:
+            raise InvalidFile(location, f"{excerpt(str(problem))}.") from None
 
 
 def _with_exported_catalog(service: ToolService, documents: list[Any]) -> ToolService:
