@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from polychrome.api.errors import InvalidInput
-from polychrome.api.key_detection import is_secret_name, keys_in_query
+from polychrome.api.key_detection import is_secret_name, suspected_keys
 from polychrome.api.model import Json
 from polychrome.api.names import TOKEN_AUDIENCE
 from polychrome.api.text import excerpt, plain_url
@@ -252,8 +252,10 @@ def write(service: ToolService) -> Json:
         raise InvalidInput("A server.json needs a spec.serverName such as com.example/notes.")
     if _VERSION_RANGE_OR_LATEST.search(spec.version):
         raise InvalidInput("A server.json needs one spec.version, not `latest` or a range.")
-    if any(keys_in_query(remote.url) for remote in spec.remotes):
-        raise InvalidInput("A remote's URL holds a credential. Move that to a header's Secret.")
+    if any(suspected_keys(remote.url) for remote in spec.remotes):
+        raise InvalidInput(
+            "A remote's URL seems to hold a credential. Move that to a header's Secret."
+        )
     headers: list[Json] = [
         {"name": header.name} | (_REQUIRED_SECRET if header.secret_ref else {"value": header.value})
         for header in spec.headers
