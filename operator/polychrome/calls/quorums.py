@@ -28,16 +28,24 @@ def would_count(terms: Terms, signers: Sequence[str], approver: str, approvers: 
     return not needed or needed != missing(terms, [*signers, approver], approvers)
 
 
+def enrolled(quorum: Quorum, approvers: Approvers) -> int:
+    """Count the people who could sign for this quorum, if none of them is the caller."""
+    return sum(
+        any(_in_group(quorum, each) for each in person.values()) for person in _people(approvers)
+    )
+
+
+def _in_group(quorum: Quorum, approver: ToolApproverSpec) -> bool:
+    return quorum.group in (None, *approver.groups)
+
+
 def _counts(quorum: Quorum, person: Approvers, signed: set[str], caller: str) -> bool:
     if quorum.exclude_caller:
         users = {_person(approver.user) for approver in person.values() if approver.user}
         # Someone with no user name could be any person, but cannot be a ServiceAccount.
         if _person(caller) in users or not (users or caller.startswith(ACCOUNT_PREFIX)):
             return False
-    return any(
-        name in signed and quorum.group in (None, *approver.groups)
-        for name, approver in person.items()
-    )
+    return any(name in signed and _in_group(quorum, approver) for name, approver in person.items())
 
 
 def describe(quorums: Iterable[Quorum]) -> str:

@@ -49,13 +49,13 @@ def rule_warnings(resolved: ResolvedService) -> list[str]:
 
 def approver_warnings(rules: Iterable[Rule], approvers: Approvers) -> Iterator[str]:
     for rule in rules:
-        if quorum := rule.approvers:
-            members = sum(quorum.group in (None, *each.groups) for each in approvers.values())
-            if members < quorum.count:
-                yield (
-                    f"Rule {rule.name} needs {quorums.describe([quorum])}, and {members} are"
-                    " enrolled. Its calls are blocked until you run `polychrome approvers add`."
-                )
+        quorum = rule.approvers
+        if quorum and (people := quorums.enrolled(quorum, approvers)) < quorum.count:
+            yield (
+                f"Rule {rule.name} needs {quorums.describe([quorum])}, and {people}"
+                f" {'is' if people == 1 else 'are'} enrolled. Its calls are blocked until you run"
+                " `polychrome approvers add`."
+            )
 
 
 def check_rules_stored(service: ToolService, sent: Sized) -> None:
