@@ -29,8 +29,8 @@ def tools_to_trust(resolved: ResolvedService, names: Sequence[str]) -> list[Tool
             )
         if tool.descriptor.destructive_declared:
             raise NotTrusted(
-                f"The server declares {tool.tool} destructive, and nothing lifts that gate."
-                " Nothing was trusted: leave that tool out."
+                f"The server declares {tool.tool} destructive, and nothing lifts that gate but an"
+                " Allow rule. Nothing was trusted: leave that tool out."
             )
     return tools
 
