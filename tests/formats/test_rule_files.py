@@ -16,7 +16,9 @@ def test_a_manifest_may_have_its_catalog_in_its_status():
 
 
 @pytest.mark.parametrize("field", ["inputSchema", "outputSchema"])
-@pytest.mark.parametrize("text", ["", "x", "[]", '{"properties": 1}', "[" * 5000], ids=len)
+@pytest.mark.parametrize(
+    "text", ["", "x", "[]", '{"properties": 1}', r'{"title": "\ud800"}', "[" * 5000], ids=len
+)
 def test_a_broken_schema_in_the_status_is_refused(field, text):
     with pytest.raises(InvalidFile, match=f"tool pay: {field} is"):
         service_in([manifest(**{field: text})], None)

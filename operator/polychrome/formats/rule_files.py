@@ -80,7 +80,7 @@ def _check_schemas(tool: ToolDescriptor) -> None:
     for field, text in (("inputSchema", tool.input_schema), ("outputSchema", tool.output_schema)):
         try:
             if text is not None:
-                schema_text(json.loads(text), field)
+                schema_text(json.loads(text), field).encode()  # Refuses a lone surrogate.
         except (ValueError, RecursionError):
             raise InvalidFile(location, f"{field} is not valid JSON.") from None
         except InvalidTool as problem:
