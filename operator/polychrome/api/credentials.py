@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 
 from pydantic_core import to_json
 
+from polychrome.api.json_size import few_strings
 from polychrome.api.key_detection import (
     DISTINCTIVE_LENGTH,
     secret_parts,
@@ -69,9 +70,14 @@ class Redactor:
 
     def in_json(self, value: Any) -> Any:
         """Return a JSON value with all its strings and keys redacted."""
-        # Searching the serialized value is a hundred times faster than walking it.
-        whole = to_json(value) if self._patterns else b""
-        return self._walk(value) if any(each in whole for each in self._json_patterns) else value
+        return self._walk(value) if self._patterns and self._may_be_in(value) else value
+
+    def _may_be_in(self, value: Any) -> bool:
+        if (strings := few_strings(value)) is not None:
+            return any(pattern in text for text in strings for pattern in self._patterns)
+        # Searching many values as one text is a hundred times faster than walking them.
+        whole = to_json(value)
+        return any(pattern in whole for pattern in self._json_patterns)
 
     @cached_property
     def _json_patterns(self) -> list[bytes]:

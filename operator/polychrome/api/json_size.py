@@ -1,15 +1,21 @@
-"""Estimates of the memory that JSON will take once parsed, made without parsing it."""
+"""Estimates of the memory that JSON will take once parsed, mostly made without parsing it."""
+
+from typing import Any
 
 _SEPARATORS = b"{[,:"
 _OTHER_BYTES = bytes(set(range(256)) - {*_SEPARATORS, *b'"'})
 _NOT_SEPARATORS = bytes(set(range(256)) - {*_SEPARATORS})
 _CHUNK_BYTES = 2**16
+_FEW_VALUES = 64
+_SLACK_BYTES = 2**18
 
 VALUE_BYTES = 32
 """The bytes that a memory budget charges for each key or value.
 
 Values cost far more than their text: the three bytes `{},` take 72 bytes once parsed.
 """
+MAX_GROWTH = 25
+"""The most that a memory budget charges for parsing one byte, as in `{},` or in wide characters."""
 
 
 def count_values(data: bytes) -> int:
@@ -26,9 +32,10 @@ def count_values(data: bytes) -> int:
 
 
 def bound_values(data: bytes) -> int:
-    """Like `count_values`, but quicker on prose, for which it may give up to a 32nd of the size."""
+    """Like `count_values`, but quicker on prose, or on a short text, where it may give more."""
     with_strings = len(data.translate(None, _NOT_SEPARATORS))
-    return with_strings if with_strings * VALUE_BYTES <= len(data) else count_values(data)
+    is_close = with_strings * VALUE_BYTES <= max(len(data), _SLACK_BYTES)
+    return with_strings if is_close else count_values(data)
 
 
 def wide_character_bytes(data: bytes) -> int:
@@ -36,7 +43,23 @@ def wide_character_bytes(data: bytes) -> int:
 
     Python stores every character of a string at the width of its widest character.
     """
-    if data.isascii() and b"\\u" not in data:
+    if data.isascii() and (b"\\" not in data or b"\\u" not in data):  # One byte is found faster.
         return 0
     astral = any(start in data for start in (b"\xf0", b"\xf3", b"\xf4", b"\\ud", b"\\uD"))
     return len(data) * (3 if astral else 1)
+
+
+def few_strings(value: Any) -> list[str] | None:
+    """Return the keys and strings of parsed JSON, or None if it has more than a few values.
+
+    Most large results are one long text, which is far cheaper to look at than its JSON.
+    """
+    found = [value]
+    for each in found:
+        if isinstance(each, dict | list):
+            if len(found) + len(each) > _FEW_VALUES:
+                return None
+            found += each  # The loop goes on to these.
+            if isinstance(each, dict):
+                found += each.values()
+    return [each for each in found if isinstance(each, str)]

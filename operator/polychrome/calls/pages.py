@@ -11,8 +11,8 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from msgspec.json import encode
 from pydantic import Field
-from pydantic_core import to_json
 
 from polychrome.api.model import Json, Model
 from polychrome.api.names import BUILTIN_PREFIX
@@ -75,12 +75,12 @@ def paginate(
 ) -> Pagination:
     """Fit `result` into `budget` bytes, moving excess text to later pages."""
     parts = [result.content, result.structured_content, result.meta]
-    if not result.structure_left_out and len(to_json(parts)) <= budget:
+    if not result.structure_left_out and len(encode(parts)) <= budget:
         return Pagination(result)
     result = replace(result, content=[_resource_as_text(block, budget) for block in result.content])
     non_text = [block for block in result.content if block["type"] != "text"]
     notes = []
-    if len(to_json(non_text)) > budget // 2:
+    if len(encode(non_text)) > budget // 2:
         if tool.read_only:
             text = f"Its answer has over {budget // 2048:,} KiB that is not text. Ask for less."
             return Pagination(Result.from_text(Outcome.TOO_LARGE, text))
@@ -88,7 +88,7 @@ def paginate(
     structured = result.structured_content
     text = result.text or (canonical(structured) if structured is not None else "")
     first = replace(result, meta={})
-    if result.structure_left_out or len(to_json([non_text, structured])) > budget // 2:
+    if result.structure_left_out or len(encode([non_text, structured])) > budget // 2:
         first = replace(first, structured_content=None)
         notes.append(
             f"[The outcome is {result.outcome}. Its structured content is too large to return.]"
@@ -98,7 +98,7 @@ def paginate(
         first = replace(first, is_error=first.is_error or tool.descriptor.output_schema is not None)
     page_bytes = budget - _NOTE_BYTES
     head, *rest = _split(
-        text, page_bytes - len(to_json([non_text, first.structured_content])), page_bytes
+        text, page_bytes - len(encode([non_text, first.structured_content])), page_bytes
     )
     first = replace(first, content=[_text(head), *non_text, *map(_text, notes)])
     if not rest:

@@ -1,13 +1,20 @@
 """Parsing JSON-RPC messages within a memory budget, and the errors of a failed exchange."""
 
 import re
+import sys
 from typing import Any
 
 import msgspec
 from httpx2 import ServerSentEvent
 from pydantic_core import from_json
 
-from polychrome.api.json_size import bound_values, count_values, wide_character_bytes
+from polychrome.api.json_size import (
+    MAX_GROWTH,
+    bound_values,
+    count_values,
+    few_strings,
+    wide_character_bytes,
+)
 from polychrome.api.model import Json
 from polychrome.catalog.limits import KIB, MAX_VALUES, MIB
 from polychrome.net.read_limits import ReadLimit
@@ -98,17 +105,35 @@ def repair_text(data: bytes) -> bytes:
 
 
 async def parse_message(data: bytes, read_limit: ReadLimit) -> Json:
-    """Parse a JSON-RPC message. For a large message, first reserve the memory that this takes."""
-    structured = None
-    if len(data) > _SMALL_MESSAGE_BYTES:
-        await read_limit.reserve_for_parsing(0, wide_character_bytes(data))
-        values = bound_values(data)
-        if values > MAX_VALUES or len(data) > _MAX_STRUCTURED_BYTES:
-            data, structured = _extract_structured_content(
-                data, too_many_values=values > MAX_VALUES
-            )
-            values = count_values(data)
-        await read_limit.reserve_for_parsing(values)
+    """Parse a JSON-RPC message, and reserve the memory that a large one takes."""
+    if len(data) <= _SMALL_MESSAGE_BYTES:
+        return _parse(data)
+    if len(data) > MAX_VALUES or not read_limit.has_room(MAX_GROWTH * len(data)):
+        return await _reserve_and_parse(data, read_limit)
+    # The worst case fits, and measuring a long text is far quicker once it is parsed.
+    message = _parse(data)
+    if (strings := few_strings(message)) is None:
+        await read_limit.reserve_for_parsing(bound_values(data), wide_character_bytes(data))
+    else:
+        wider_by = sum(map(sys.getsizeof, strings)) - len(data)
+        await read_limit.reserve_for_parsing(0, max(wider_by, 0))
+    return message
+
+
+async def _reserve_and_parse(data: bytes, read_limit: ReadLimit) -> Json:
+    await read_limit.reserve_for_parsing(0, wide_character_bytes(data))
+    values, structured = bound_values(data), None
+    if values > MAX_VALUES or len(data) > _MAX_STRUCTURED_BYTES:
+        data, structured = _extract_structured_content(data, too_many_values=values > MAX_VALUES)
+        values = count_values(data)
+    await read_limit.reserve_for_parsing(values)
+    message = _parse(data)
+    if structured and isinstance(message.get("result"), dict):
+        message["result"]["structuredContent"] = structured
+    return message
+
+
+def _parse(data: bytes) -> Json:
     try:
         message: Any = from_json(data)
     except ValueError:
@@ -118,8 +143,6 @@ async def parse_message(data: bytes, read_limit: ReadLimit) -> Json:
             raise ProtocolError from None
     if not isinstance(message, dict):
         raise ProtocolError
-    if structured and isinstance(message.get("result"), dict):
-        message["result"]["structuredContent"] = structured
     return message
 
 

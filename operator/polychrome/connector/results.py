@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 
 from mcp_types import (
     CONNECTION_CLOSED,
@@ -18,7 +18,7 @@ from mcp_types import (
     ReadResourceResult,
     Resource,
 )
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from polychrome.api.credentials import Redactor
 from polychrome.api.model import Json
@@ -33,7 +33,9 @@ log = logging.getLogger(__name__)
 _TIMEOUT_OR_DISCONNECT = re.compile(r"time[d ]*out|deadline|closed|connect", re.IGNORECASE)
 _LIST = TypeAdapter(list[Any])
 _OBJECTS = TypeAdapter(list[Json])
-_BLOCK: TypeAdapter[ContentBlock] = TypeAdapter(ContentBlock)
+_BLOCK: TypeAdapter[ContentBlock] = TypeAdapter(
+    Annotated[ContentBlock, Field(union_mode="left_to_right")]
+)
 _RESERVED_META_PREFIXES = (f"{GROUP}/", "io.modelcontextprotocol/")
 _MEMBERS = {"description", "messages", "resources", "next_cursor", "contents"}
 

@@ -5,7 +5,6 @@ import asyncio
 import anyio
 import msgspec
 from mcp_types import INTERNAL_ERROR
-from pydantic_core import to_json
 from starlette.types import Message, Send
 
 from polychrome.api.model import Json
@@ -41,12 +40,14 @@ class Reply:
             self._pinging = asyncio.create_task(self._send_interim(ping))
 
     async def notify(self, method: str, params: Json) -> None:
-        await self._notify(to_json({"jsonrpc": "2.0", "method": method, "params": params}))
+        await self._notify(
+            msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params})
+        )
 
     async def end(self, outcome: Json) -> None:
         """Send `outcome`, which has a `result` or an `error`. Later calls do nothing."""
         if not self._ended:
-            await self._end(to_json({"jsonrpc": "2.0", "id": self._id, **outcome}))
+            await self._end(msgspec.json.encode({"jsonrpc": "2.0", "id": self._id, **outcome}))
 
     async def end_stream(self) -> None:
         """End a response that answers no request, and had only notifications."""

@@ -216,7 +216,7 @@ class HTTPClient:
 async def next_chunk(response: aiohttp.ClientResponse) -> bytes:
     """Read and decompress the next chunk of the body. The chunk is empty at the end."""
     try:
-        return await response.content.read(_CHUNK_BYTES)
+        return await response.content.readany()
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
         raise _broken_connection(URL(), proxied=False) from None
 

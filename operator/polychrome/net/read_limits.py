@@ -67,6 +67,9 @@ class ReadLimit:
         if self.reservation:
             await self.reservation.grow(values * VALUE_BYTES + size)
 
+    def has_room(self, size: int) -> bool:
+        return self.reservation is None or self.reservation.has_room(size)
+
     def restart(self) -> None:
         """Reset the count, and release the memory that was reserved so far."""
         self.used, self._evicted = 0, False

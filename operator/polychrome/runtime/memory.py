@@ -48,6 +48,10 @@ class Reservation:
                 time.monotonic() + _SECONDS_PER_MIB,
             )
 
+    def has_room(self, size: int) -> bool:
+        """Return whether growing by `size` bytes would surely not wait."""
+        return self._budget.fits(self, size)
+
     def stop_growing(self, evict: Callable[[], None] | None = None) -> None:
         """Mark the reservation as fully grown.
 
@@ -98,7 +102,7 @@ class MemoryBudget:
         """Grow `reservation` by `size` bytes, and return whether it had to wait."""
         self._add(reservation, 0)
         stalls_at, reservation.stalls_at = reservation.stalls_at, math.inf
-        if self._fits(reservation, size) or self._fits(reservation, size, *self._exemptions()):
+        if self.fits(reservation, size) or self.fits(reservation, size, *self._exemptions()):
             self._add(reservation, size)
             reservation.stalls_at = stalls_at
             return False
@@ -133,7 +137,7 @@ class MemoryBudget:
         if not self._by_owner[reservation.owner]:
             del self._by_owner[reservation.owner]
 
-    def _fits(
+    def fits(
         self,
         reservation: Reservation,
         size: int,
@@ -174,7 +178,7 @@ class MemoryBudget:
             return
         share_exempt, total_exempt = self._exemptions()
         for reservation, (size, granted) in list(self._waiting.items()):
-            if not granted.done() and self._fits(reservation, size, share_exempt, total_exempt):
+            if not granted.done() and self.fits(reservation, size, share_exempt, total_exempt):
                 self._add(reservation, size)
                 granted.set_result(None)
 
