@@ -205,9 +205,9 @@ class HTTPConnection(HttpToolsProtocol):
 
 
 class _Transfer:
-    """The Transfer of one request on an HTTPConnection."""
+    """The Transfer of one request on an HTTPConnection. uvicorn writes the response through it."""
 
-    __slots__ = ("_connection", "_cycle", "_limiter", "identified", "on_delivery", "work")
+    __slots__ = ("_connection", "_cycle", "_head", "_limiter", "identified", "on_delivery", "work")
 
     def __init__(
         self,
@@ -221,6 +221,9 @@ class _Transfer:
         self._connection = connection
         self._limiter = connections
         self._cycle: RequestResponseCycle | None = cycle
+        self._head: bytes | None = None
+        """The response's head while it waits for the body, and then empty."""
+        cycle.transport = cast(asyncio.Transport, self)
 
     def identify(self, caller: str) -> None:
         self.identified = True
@@ -230,7 +233,6 @@ class _Transfer:
         if self._cycle is None:
             return on_delivery(Delivery.MISSED)
         self.on_delivery = on_delivery
-        self._cycle.transport = cast(asyncio.Transport, _WatchedTransport(self._connection))
         return None
 
     def abort(self) -> None:
@@ -251,23 +253,27 @@ class _Transfer:
         if on_delivery := self.finish():
             on_delivery(Delivery.MISSED)
 
-
-class _WatchedTransport:
-    """A response's transport that stays open until the client has acknowledged the response.
-
-    If it closed at once, nothing could tell whether the response arrived.
-    """
-
-    def __init__(self, connection: HTTPConnection) -> None:
-        self.is_closing = connection.transport.is_closing
-        self._connection = connection
-
     def write(self, data: bytes) -> None:
-        self._connection.deliveries.before_write(len(data))
-        self._connection.transport.write(data)
+        # Sending the head and the body together saves a packet, and one wake-up of the client.
+        if self._is_head_before_body():
+            self._head = data
+            return
+        pieces, self._head = (self._head, data) if self._head else (data,), b""
+        if self.on_delivery:
+            self._connection.deliveries.before_write(sum(map(len, pieces)))
+        self._connection.transport.writelines(pieces)
+
+    def is_closing(self) -> bool:
+        return self._connection.transport.is_closing()
 
     def close(self) -> None:
-        if self._connection.cycle.response_complete:
+        """If the connection closed at once, nothing could tell whether the response arrived."""
+        if self.on_delivery and self._cycle and self._cycle.response_complete:
             self._connection.close_once_delivered()
         else:
             self._connection.transport.close()
+
+    def _is_head_before_body(self) -> bool:
+        cycle = self._cycle
+        has_body = cycle and cycle.expected_content_length and cycle.scope["method"] == "POST"
+        return self._head is None and bool(has_body)
