@@ -77,6 +77,8 @@ class CallContext:
     """The RBAC binding that permits the call."""
     validated_digest: str | None = None
     """The digest of the tool whose schema the arguments have passed."""
+    early_taint: asyncio.Future[str | None] | None = None
+    """The conversation's taint, if it was read together with the duplicate check."""
     decision: PolicyDecision = UNGATED
     consumed: SignedApproval | None = None
     """The approval that the call has consumed."""

@@ -169,6 +169,7 @@ class Pipeline:
 
     async def _deduplicate(self, context: CallContext, target: ResolvedTool) -> Result | None:
         """This precedes the other checks, so a retry is answered even if a new call would fail."""
+        context.early_taint = self.policy.read_taint_early(context.call, target)
         earlier = await self.journal.find_duplicate(context, target.tool)
         context.has_server_result = bool(earlier and earlier.replayed)
         return earlier
@@ -201,7 +202,8 @@ class Pipeline:
         return self.policy.approval_request(context.call, connection, evaluation)
 
     async def _evaluate(self, context: CallContext, target: ResolvedTool) -> Evaluation:
-        evaluation = await self.policy.evaluate(context.call, target, context.id)
+        early_taint, context.early_taint = context.early_taint, None
+        evaluation = await self.policy.evaluate(context.call, target, context.id, early_taint)
         context.decision = evaluation.decision
         admission.check_not_denied_by_rule(evaluation.decision)
         return evaluation

@@ -1,5 +1,6 @@
 """Gathers what `calls.policy.evaluate` needs for a call, and asks it."""
 
+from asyncio import Future
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,7 @@ from polychrome.dispatch.approvals import ApprovalRequest
 from polychrome.dispatch.rules import RuleMatcher
 from polychrome.ledger import resource_links, rule_limits
 from polychrome.ledger.store import Ledger, partition_of
+from polychrome.runtime.tasks import has_failed
 
 _MAX_PROMPT_LENGTH = 1000
 
@@ -36,12 +38,24 @@ class PolicyEvaluator:
     matcher: RuleMatcher
     ledger: Ledger
 
-    async def evaluate(self, call: Call, target: ResolvedTool, call_id: str) -> Evaluation:
+    def read_taint_early(self, call: Call, target: ResolvedTool) -> Future[str | None] | None:
+        """Queue the read that `evaluate` will need, to share the transaction that comes next.
+
+        The call has arrived, so nothing that taints later can have shaped its arguments.
+        """
+        if not admission.gated_by_taint(call, *target):
+            return None
+        (taint := self.ledger.tainted_by(call)).add_done_callback(has_failed)
+        return taint
+
+    async def evaluate(
+        self, call: Call, target: ResolvedTool, call_id: str, early_taint: Future[str | None] | None
+    ) -> Evaluation:
         if call.method != Method.CALL_TOOL:
             await self._check_address(call, target)
             return Evaluation(policy.UNGATED, None)
         tool, gated_by_taint = target.tool, admission.gated_by_taint(call, *target)
-        tainted_by = await self.ledger.tainted_by(call) if gated_by_taint else None
+        tainted_by = await (early_taint or self.ledger.tainted_by(call)) if gated_by_taint else None
         match = partial(
             self.matcher.match_rules, call, tool, gated=bool(tool.own_gate or tainted_by)
         )

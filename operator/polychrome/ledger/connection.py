@@ -3,12 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 from polychrome.api.errors import LedgerError, LedgerFull
 from polychrome.ledger import audit, results, schema, taint
 from polychrome.ledger.drivers import Driver, Partition
+from polychrome.runtime.threads import WorkerThread
 
 Operation: TypeAlias = Callable[[Driver], Any]
 
@@ -20,7 +20,7 @@ class Connection:
         self._driver = driver
         self._migrating = migrating
         self._connected = False
-        self._thread = ThreadPoolExecutor(1, "ledger")
+        self._thread = WorkerThread("ledger")
 
     async def run(
         self,
@@ -30,17 +30,16 @@ class Connection:
         seconds: float,
     ) -> list[Any]:
         """Run the operations in one transaction, and return their values."""
-        loop = asyncio.get_running_loop()
         # Otherwise a database that hangs would block the thread, and every call, forever.
-        watchdog = loop.call_later(seconds, self._driver.interrupt)
+        watchdog = asyncio.get_running_loop().call_later(seconds, self._driver.interrupt)
         try:
-            return await loop.run_in_executor(self._thread, self._run, operations, writing, within)
+            return await self._thread.run(self._run, operations, writing, within)
         finally:
             watchdog.cancel()
 
     async def close(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._driver.close)
-        self._thread.shutdown()
+        await self._thread.run(self._driver.close)
+        self._thread.stop()
 
     def _run(
         self, operations: list[Operation], writing: bool, within: Collection[Partition]
@@ -62,8 +61,6 @@ class Connection:
         db = self._driver
         try:
             self._begin(writing, within)
-            if writing:  # A newer replica may have migrated the ledger since we connected.
-                schema.supported_version(db)
             db.pending_events = []
             values = [operation(db) for operation in operations]
             taint.extend(db, db.pending_events)
@@ -81,7 +78,7 @@ class Connection:
         db, began = self._driver, time.monotonic()
         if self._connected:
             try:
-                return db.begin(writing=writing, within=within)
+                return _begin_checked(db, writing, within)
             except db.errors:
                 # A quick failure means that the connection was closed while idle, so it is safe to
                 # reconnect.
@@ -89,7 +86,7 @@ class Connection:
                     raise
                 db.close()
         self._connect()
-        return db.begin(writing=writing, within=within)
+        return _begin_checked(db, writing, within)
 
     def _connect(self) -> None:
         db = self._driver
@@ -106,3 +103,11 @@ class Connection:
             schema.migrate(db)
             db.run("COMMIT")
         self._connected = True
+
+
+def _begin_checked(db: Driver, writing: bool, within: Collection[Partition]) -> None:
+    """A newer replica may have migrated the ledger since we connected."""
+    if writing:
+        schema.check_supported(db.begin(writing=True, within=within, query=schema.VERSION))
+    else:
+        db.begin(writing=False)

@@ -37,12 +37,19 @@ class Driver(Protocol):
         """Close the connection, rolling back any open transaction."""
 
     def begin(
-        self, *, writing: bool, long: bool = False, within: Collection[Partition] = ()
-    ) -> None:
+        self,
+        *,
+        writing: bool,
+        long: bool = False,
+        within: Collection[Partition] = (),
+        query: str = "",
+    ) -> Any:
         """Begin a transaction. A writer excludes all other writers, in any process.
 
         A writer that stays `within` some partitions need exclude only those who share a namespace
         or a caller with it. The database's timeouts do not apply to a `long` transaction.
+
+        The one value that `query` selects is returned, which saves a round trip.
         """
 
     def run(self, sql: str, *values: Any) -> list[Any]:

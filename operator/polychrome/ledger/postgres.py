@@ -20,7 +20,7 @@ from polychrome.calls.audit import AuditEvent
 from polychrome.ledger.drivers import BUSY, FULL, Partition
 
 _NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
-_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_NOW}"
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
 # If a replica hangs while holding a lock, the idle timeout releases it. Every setting is local to
 # the transaction, so a connection pooler can be used.
 _WRITE = """
@@ -146,12 +146,19 @@ class PostgreSQL:
             connection.close()
 
     def begin(
-        self, *, writing: bool, long: bool = False, within: Collection[Partition] = ()
-    ) -> None:
+        self,
+        *,
+        writing: bool,
+        long: bool = False,
+        within: Collection[Partition] = (),
+        query: str = "",
+    ) -> Any:
         self.began = time.monotonic()
-        ((self.now,),) = self.run(f"{_WRITE}{_locks(within)}{_NOW}" if writing else _READ)
+        start = f"{_WRITE}{_locks(within)}" if writing else _READ
+        ((self.now, value),) = self.run(f"{start}{_NOW}, ({query or 'NULL'})")
         if long:
             self.run(_NO_TIMEOUTS)
+        return value
 
     def reserve_space(self, size: int) -> bool:
         return not self.out_of_space

@@ -114,24 +114,24 @@ STEPS: list[list[str]] = [
         "CREATE INDEX embeddings_by_age ON embeddings (stored_at)",
     ],
 ]
+VERSION = "SELECT version FROM polychrome_schema"
 OLDEST_READABLE = 2
 """The oldest format whose audit events and writes can be read without a migration."""
 
 
 def version_of(db: Driver) -> int:
     """Return the ledger's format version, or 0 if the database holds no ledger."""
-    return supported_version(db) if db.has_table("polychrome_schema") else 0
+    return check_supported(db.run(VERSION)[0][0]) if db.has_table("polychrome_schema") else 0
 
 
-def supported_version(db: Driver) -> int:
-    """Return the ledger's format version. Raise if it is newer than this release supports."""
-    ((version,),) = db.run("SELECT version FROM polychrome_schema")
+def check_supported(version: int) -> int:
+    """Return `version`. Raise if that format is newer than this release supports."""
     if version > len(STEPS):
         raise LedgerError(
             f"The ledger has format {version}, but this release supports only up to {len(STEPS)}."
             " The ledger was left untouched. Upgrade Polychrome."
         )
-    return int(version)
+    return version
 
 
 def tables(version: int) -> dict[str, list[str]]:

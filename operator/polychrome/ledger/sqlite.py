@@ -55,8 +55,13 @@ class SQLite:
             self._connection.close()
 
     def begin(
-        self, *, writing: bool, long: bool = False, within: Collection[Partition] = ()
-    ) -> None:
+        self,
+        *,
+        writing: bool,
+        long: bool = False,
+        within: Collection[Partition] = (),
+        query: str = "",
+    ) -> Any:
         if writing and not self._wal_enabled:
             # This waits for the first write, so that a file that is not a ledger stays unchanged.
             self.run("PRAGMA journal_mode = WAL")
@@ -67,6 +72,7 @@ class SQLite:
             self._capped_at = time.monotonic()
         self.run("BEGIN IMMEDIATE" if writing else "BEGIN")
         self.began, self.now, self._reserved_bytes = time.monotonic(), time.time(), 0
+        return self.run(query)[0][0] if query else None
 
     def reserve_space(self, size: int) -> bool:
         # Data is written twice: to the log, and then to the file, which reuses free pages first.
