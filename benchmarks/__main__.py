@@ -156,7 +156,8 @@ def measure_real_calls(seconds, rivals, wanted):
 
     async def measure(database):
         async with real_calls.setting(database) as setting:
-            return await real_calls.measure(setting, ("Polychrome", *rivals), cases, seconds)
+            names = "Polychrome", *rivals, real_calls.SYNCING
+            return await real_calls.measure(setting, names, cases, seconds)
 
     with postgres.running() as database:
         columns = uvloop.run(measure(database))

@@ -62,7 +62,7 @@ class Endpoints:
             if name == "direct":
                 yield Endpoint(upstream, headers={"Authorization": f"Bearer {TOKEN}"})
             elif name == "forwarder":
-                yield await _forwarder(processes, upstream)
+                yield await start_forwarder(processes, upstream)
             elif name == "Polychrome":
                 yield await self._gateway(processes, _name(protocol, size), ledger)
             else:
@@ -87,10 +87,10 @@ class Endpoints:
         )
 
 
-async def _forwarder(processes, upstream):
+async def start_forwarder(processes, upstream, *file):
     port = free_port()
     url, script = f"http://127.0.0.1:{port}/", HERE / "forwarder.py"
-    child = processes.start("forwarder", *PYTHON[:2], script, str(port), upstream, TOKEN)
+    child = processes.start("forwarder", *PYTHON[:2], script, str(port), upstream, TOKEN, *file)
     await processes.until("forwarder", lambda: responds_with(url, 405))
     return Endpoint(url, child.pid)
 

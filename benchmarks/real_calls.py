@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import yaml
 
+from benchmarks.endpoints import start_forwarder
 from benchmarks.environment import AUTH, HERE, environment
 from benchmarks.load import MCP_2025, MCP_2026, Endpoint, connected, timed
 from benchmarks.rivals import RIVALS
@@ -18,6 +19,7 @@ from polychrome.kube.login import Target
 from polychrome.kube.resources import TOOLSERVICES
 from tests.support.issuer import AUDIENCE, Issuer
 
+SYNCING = "syncing forwarder"
 TOOLS = 126
 ROUNDS = 10
 TRACED = {"traceparent": f"00-{'1' * 32}-{'1' * 16}-01"}
@@ -111,6 +113,8 @@ class Setting:
         return await start_server(processes, target, "gateway", *flags, name=name, port=port)
 
     async def endpoint(self, processes, name, case):
+        if name == SYNCING:
+            return await start_forwarder(processes, self.upstream(case), processes.folder / "calls")
         if name != "Polychrome":
             return await RIVALS[name](processes, self.upstream(case))
         ledger = f"sqlite:///{processes.folder}/ledger.db"
