@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 from typing import Literal, TypeAlias
 
 from pydantic import Field
@@ -130,8 +131,8 @@ class Write(Model):
 
 def renewed(write: Write, now: float, *, disconnected: bool) -> Write:
     """Return the record after its sender renews the lease."""
-    write = write.replace(missed=write.missed or disconnected)
-    return write.replace(renewed_at=now) if write.state == State.SENDING else write
+    renewed_at = now if write.state == State.SENDING else write.renewed_at
+    return write.replace(missed=write.missed or disconnected, renewed_at=renewed_at)
 
 
 def ended(write: Write, result: Result, now: float) -> Write | None:
@@ -141,19 +142,19 @@ def ended(write: Write, result: Result, now: float) -> Write | None:
     """
     if write.state != State.SENDING:
         return None
-    write = write.replace(revision=write.revision + 1, ended_at=now)
+    end = partial(write.replace, revision=write.revision + 1, ended_at=now)
     # Delivery is tracked only to recognise a retry that has no key.
-    answered = write.replace(
-        result=result.to_stored(), answering_since=None if write.claim.key else now
+    answered = partial(
+        end, result=result.to_stored(), answering_since=None if write.claim.key else now
     )
     match result.outcome:
         case Outcome.SUCCEEDED:
-            return answered.replace(state=State.COMMITTED, effect="applied")
+            return answered(state=State.COMMITTED, effect="applied")
         case Outcome.TOOL_ERROR:
-            return answered.replace(state=State.FAILED)
+            return answered(state=State.FAILED)
         case Outcome.OUTCOME_UNKNOWN:
-            return write.replace(state=State.UNKNOWN, missed=True)
-    return write.replace(state=State.FAILED, effect="not_applied")
+            return end(state=State.UNKNOWN, missed=True)
+    return end(state=State.FAILED, effect="not_applied")
 
 
 def recovered(write: Write, now: float) -> Write | None:

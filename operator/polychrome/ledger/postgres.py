@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg import errors
+from psycopg import errors, pq
+from psycopg.adapt import Transformer
 from psycopg.conninfo import conninfo_to_dict
 
 from polychrome.api.errors import InvalidInput, LedgerBusy, LedgerError, LedgerFull
@@ -31,7 +32,7 @@ _WRITE = """
 """
 _LEDGER = "hashtext('polychrome.' || current_schema())"
 _CHANGE = re.compile(r"(INSERT|UPDATE|DELETE) (?!.*RETURNING)", re.DOTALL)
-_MAX_UNSENT_CHARACTERS = 2**20
+_MAX_UNSENT_BYTES = 2**20
 _NO_TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0"
 
 _CA_REMEDY = "Name its CA with sslrootcert=FILE in the URL, or with the chart's gateway.ledgerCa"
@@ -129,16 +130,15 @@ class PostgreSQL:
         self.now = self.began = 0.0
         self.pending_events: list[AuditEvent] = []
         self.out_of_space = False
-        self._unsent: list[str] = []
-        self._unsent_characters = 0
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
 
     def connect(self) -> None:
         self._connection = psycopg.connect(
             autocommit=True, prepare_threshold=None, **self._settings
         )
-        # This cursor quotes values itself, so that several statements can share a round trip.
-        self._cursor = psycopg.ClientCursor(self._connection)
-        self._unsent, self._unsent_characters = [], 0
+        self._libpq, self._adapter = self._connection.pgconn, Transformer(self._connection)
+        self._unsent, self._unsent_bytes = [], 0
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -164,16 +164,32 @@ class PostgreSQL:
         return not self.out_of_space
 
     def run(self, sql: str, *values: Any) -> list[Any]:
-        cursor = self._cursor
-        self._unsent.append(
-            cursor.mogrify(sql.replace("?", "%s").encode(), values) if values else sql
-        )
-        self._unsent_characters += len(self._unsent[-1])
-        if _CHANGE.match(sql) and self._unsent_characters < _MAX_UNSENT_CHARACTERS:
+        statement = sql.encode()
+        if values:  # They are quoted here, so that several statements can share a round trip.
+            quote = self._adapter.as_literal
+            literals = tuple(b"NULL" if each is None else quote(each) for each in values)
+            statement = statement.replace(b"?", b"%b") % literals
+        self._unsent.append(statement)
+        self._unsent_bytes += len(statement)
+        if _CHANGE.match(sql) and self._unsent_bytes < _MAX_UNSENT_BYTES:
             return []
-        statements, self._unsent, self._unsent_characters = ";".join(self._unsent), [], 0
-        cursor.execute(statements.encode()).set_result(-1)
-        return cursor.fetchall() if cursor.description else []
+        statements, self._unsent, self._unsent_bytes = b";".join(self._unsent), [], 0
+        return self._execute(statements)
+
+    def _execute(self, statements: bytes) -> list[Any]:
+        """Return the last statement's rows. A cursor would take twice the CPU."""
+        result = self._libpq.exec_(statements)
+        if result.status == pq.ExecStatus.FATAL_ERROR:
+            if self._libpq.status == pq.ConnStatus.BAD:
+                raise psycopg.OperationalError(result.get_error_message())
+            raise errors.error_from_result(result)
+        if not result.ntuples:
+            return []
+        self._adapter.set_pgresult(result)
+        try:
+            return self._adapter.load_rows(0, result.ntuples, tuple)
+        finally:
+            self._adapter.set_pgresult(None)
 
     def stream(self, sql: str) -> Iterator[Any]:
         assert self._connection

@@ -28,6 +28,13 @@ PAGE = 500
 
 _IN_RESULTS_TABLE = ""
 """The value of the column `result` when the result itself is in the table `results`."""
+_CHANGING = ("state", "likeness", "event_id", "changed_at", "record")
+_UPSERT = (
+    f"INSERT INTO writes (id, namespace, time, key_digest, {', '.join(_CHANGING)}, result)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+    + "".join(f"{column} = excluded.{column}, " for column in _CHANGING)
+    + "result = coalesce(excluded.result, writes.result)"
+)
 
 
 def check_duplicate(
@@ -108,7 +115,7 @@ def end(
     for write in _select(db, "id = ?", event.id):
         if (after := writes.ended(write, result, db.now)) is None:
             return with_result(db, write)
-        _save(db, writes.renewed(after, db.now, disconnected=disconnected), budget)
+        _save(db, after.replace(missed=True) if disconnected else after, budget)
         event = evidence.carry_over(db, write.event, event, new_evidence, budget)
         break
     else:
@@ -244,12 +251,8 @@ def _save(db: Driver, write: Write, budget: int | None = None) -> None:
     # A write without a key keeps its fingerprint, because a retry that arrived before the write
     # ended may still be queued.
     findable = write.awaits_retry or not (write.claim.key or write.never_ran)
-    changing = ("state", "likeness", "event_id", "changed_at", "record")
     db.run(
-        f"INSERT INTO writes (id, namespace, time, key_digest, {', '.join(changing)}, result)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-        + "".join(f"{column} = excluded.{column}, " for column in changing)
-        + "result = coalesce(excluded.result, writes.result)",
+        _UPSERT,
         *(write.id, write.event.namespace, write.event.time, write.claim.key),
         write.state.value,
         write.claim.likeness if findable else None,
