@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
 from mcp_types import (
     CONNECTION_CLOSED,
@@ -18,7 +18,7 @@ from mcp_types import (
     ReadResourceResult,
     Resource,
 )
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from polychrome.api.credentials import Redactor
 from polychrome.api.model import Json
@@ -33,9 +33,7 @@ log = logging.getLogger(__name__)
 _TIMEOUT_OR_DISCONNECT = re.compile(r"time[d ]*out|deadline|closed|connect", re.IGNORECASE)
 _LIST = TypeAdapter(list[Any])
 _OBJECTS = TypeAdapter(list[Json])
-_BLOCK: TypeAdapter[ContentBlock] = TypeAdapter(
-    Annotated[ContentBlock, Field(union_mode="left_to_right")]
-)
+_BLOCK: TypeAdapter[ContentBlock] = TypeAdapter(ContentBlock)
 _RESERVED_META_PREFIXES = (f"{GROUP}/", "io.modelcontextprotocol/")
 _MEMBERS = {"description", "messages", "resources", "next_cursor", "contents"}
 
@@ -128,6 +126,9 @@ def _content_block(given: Any) -> Json:
 
     A client would reject the whole result for one invalid block.
     """
+    match given:
+        case {"type": "text", "text": str()} if len(given) == 2:  # Nearly all are, so save time.
+            return dict(given)
     for kept in _with_and_without_extras(given):
         with suppress(ValidationError):
             block = _BLOCK.validate_python(kept, by_name=False)

@@ -45,6 +45,10 @@ class Connection(NamedTuple):
     auth: ConnectionAuth
 
 
+class _CredentialRenewed(ServiceUnavailable):
+    """The server refused a credential, and there is now a newer one."""
+
+
 @dataclass(frozen=True)
 class Admission:
     """The stages that admit a call. Each returns a value or raises a Refusal."""
@@ -115,20 +119,26 @@ class Admission:
                 # approval, too, must not be used up on a credential that is out of date.
                 is_persons_write = not tool.read_only and bool(resolved.service.spec.user_auth)
                 fresh = bool(since) or is_persons_write
-                auth = await self.credentials.auth(caller, resolved, fresh=fresh)
-                for is_last in (False, True):
-                    try:
-                        return auth, await self.sessions.get(caller, resolved, auth, since)
-                    except ServiceUnavailable as error:
-                        if error.reason != Reason.UNAUTHORIZED:
-                            raise
-                        # For a person, a second 401 ends here, as a request to connect again.
-                        if not await self.credentials.after_401(caller, resolved, auth) or is_last:
-                            raise
-                    auth = await self.credentials.auth(caller, resolved, fresh=True)
-                raise AssertionError("unreachable")
+                try:
+                    return await self._try_session(caller, resolved, since, fresh=fresh)
+                except _CredentialRenewed:
+                    return await self._try_session(caller, resolved, since, fresh=True)
         except TimeoutError:
             raise unavailable(f"Service {tool.service} was not reached in {seconds:g}s.") from None
+
+    async def _try_session(
+        self, caller: Caller, resolved: ResolvedService, since: float, *, fresh: bool
+    ) -> tuple[ConnectionAuth, PooledSession]:
+        auth = await self.credentials.auth(caller, resolved, fresh=fresh)
+        try:
+            return auth, await self.sessions.get(caller, resolved, auth, since)
+        except ServiceUnavailable as error:
+            # For a person, a second 401 ends in `after_401`, as a request to connect again.
+            if error.reason == Reason.UNAUTHORIZED and await self.credentials.after_401(
+                caller, resolved, auth
+            ):
+                raise _CredentialRenewed(error.reason, str(error)) from None
+            raise
 
 
 def _state_that_affects_calls(resolved: ResolvedService) -> object:

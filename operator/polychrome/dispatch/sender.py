@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
 from polychrome.api.errors import PolychromeError
 from polychrome.api.model import Json
 from polychrome.api.names import Reason
@@ -29,10 +27,9 @@ from polychrome.dispatch.context import CallContext
 from polychrome.dispatch.credentials import CallCredentials
 from polychrome.net.read_limits import ReadLimit
 from polychrome.runtime.tasks import Background
+from polychrome.runtime.tracing import TRACE_CONTEXT
 
 log = logging.getLogger(__name__)
-
-_trace_context = TraceContextTextMapPropagator()
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Sender:
         target, pooled, auth = connection
         tool, redact, progress = target.tool, auth.headers.redact, context.progress
         meta: Json = {}
-        _trace_context.inject(meta)
+        TRACE_CONTEXT.inject(meta)
         request = ToolRequest(
             tool.descriptor,
             context.call.arguments,

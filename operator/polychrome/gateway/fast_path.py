@@ -19,7 +19,6 @@ from mcp.shared.inbound import (
 from mcp_types import INTERNAL_ERROR, SERVER_INFO_META_KEY, ProgressNotificationParams, methods
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 from opentelemetry import context as otel_context
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from pydantic_core import from_json
 from starlette.types import Receive, Send
 
@@ -32,6 +31,7 @@ from polychrome.gateway.mcp_server import MCPHandlers, call_of
 from polychrome.gateway.reply import Reply
 from polychrome.gateway.routing import RequestContext
 from polychrome.runtime.tasks import Background
+from polychrome.runtime.tracing import TRACE_CONTEXT
 from polychrome.runtime.transfer import Transfer
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,6 @@ _ACCEPTS = {
     for space in ("", " ")
 }
 _TRACE_KEYS = "traceparent", "tracestate"
-_trace_context = TraceContextTextMapPropagator()
 _PING_SECONDS = 7.5  # The first ping comes after one to two intervals.
 _FAILED = {"error": {"code": INTERNAL_ERROR, "message": "Internal server error"}}
 
@@ -147,7 +146,7 @@ class FastPath:
 
     async def _result(self, parsed: ParsedCall, reply: Reply) -> Json:
         if parsed.trace:  # This task ends with the call, so there is nothing to detach.
-            otel_context.attach(_trace_context.extract(parsed.trace))
+            otel_context.attach(TRACE_CONTEXT.extract(parsed.trace))
         token = parsed.progress_token
         report = None if token is None else partial(_report, reply, token)
         result = await self._tools.run(

@@ -27,7 +27,7 @@ from polychrome.api.names import (
     USER_MESSAGE_META,
 )
 from polychrome.api.text import excerpt
-from polychrome.calls.outcomes import Refusal
+from polychrome.calls.outcomes import Refusal, Result
 from polychrome.calls.pages import CONTINUE_TOOL
 from polychrome.calls.request import Call
 from polychrome.calls.search_tools import CALL_TOOL, SEARCH_TOOL
@@ -127,18 +127,27 @@ class MCPHandlers:
         on_progress: ProgressCallback | None = None,
     ) -> Json:
         """Run a call so that `notifications/cancelled` can cancel it. The fast path uses it too."""
-        key = (call.caller.name, session, request_id) if session else object()
+        if session:
+            result = await self._run_cancellable(
+                (call.caller.name, session, request_id), call, on_progress, transfer
+            )
+        else:
+            result = await self._engine.call(call, on_progress, transfer)
+        return _for_protocol(result.to_mcp(), protocol)
+
+    async def _run_cancellable(
+        self, key: object, call: Call, on_progress: ProgressCallback | None, transfer: Transfer
+    ) -> Result:
         deadline = self._running[key] = asyncio.timeout(None)  # `_cancel` brings it forward.
         try:
             async with deadline:
-                result = await self._engine.call(call, on_progress, transfer)
+                return await self._engine.call(call, on_progress, transfer)
         except TimeoutError:
             if not deadline.expired():
                 raise
             raise MCPError(mcp.INVALID_REQUEST, "The request was cancelled.") from None
         finally:
             self._running.pop(key, None)
-        return _for_protocol(result.to_mcp(), protocol)
 
     def tool_with_header_params(self, call: Call) -> tuple[ResolvedService, Tool] | None:
         """The call's tool, if its schema has arguments that must be mirrored in headers."""

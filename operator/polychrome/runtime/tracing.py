@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from polychrome.runtime.extras import importing_extra
+
+TRACE_CONTEXT = TraceContextTextMapPropagator()
+"""W3C trace context alone. The global propagator would also pass a caller's baggage to servers."""
 
 
 def is_traced() -> bool:
