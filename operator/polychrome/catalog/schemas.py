@@ -6,7 +6,6 @@ from typing import Any
 
 from polychrome.api.model import Json
 from polychrome.catalog.limits import MAX_SCHEMA_DEPTH
-from polychrome.catalog.metaschemas import validator_of
 
 
 class InvalidTool(Exception):
@@ -35,6 +34,8 @@ def schema_text(schema: object, field: str) -> str:
 
 
 def _check_against_dialect(schema: Json, field: str) -> None:
+    from polychrome.catalog.metaschemas import validator_of  # It is slow to import.
+
     if not isinstance(schema.get("$schema", ""), str):
         raise InvalidTool(f"{field} has a $schema that is not a string")
     try:

@@ -6,9 +6,6 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from referencing import Registry
-from referencing.jsonschema import DRAFT7, DRAFT202012
-
 from polychrome.api.model import Json
 from polychrome.catalog.digests import SCHEMA_MAPS, SUBSCHEMAS
 
@@ -62,6 +59,9 @@ class Schema:
     @cached_property
     def _resolver(self) -> Any:
         """A resolver that is crawled once. Otherwise each lookup would walk the whole schema."""
+        from referencing import Registry  # It is slow to import.
+        from referencing.jsonschema import DRAFT7, DRAFT202012
+
         dialect = DRAFT7 if "draft-0" in str(self.root.get("$schema")) else DRAFT202012
         try:
             resource = dialect.create_resource(self.root)
