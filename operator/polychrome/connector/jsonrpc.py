@@ -2,10 +2,9 @@
 
 import re
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from httpx2 import ServerSentEvent
 from pydantic_core import from_json
 
 from polychrome.api.json_size import (
@@ -18,6 +17,9 @@ from polychrome.api.json_size import (
 from polychrome.api.model import Json
 from polychrome.catalog.limits import KIB, MAX_VALUES, MIB
 from polychrome.net.read_limits import ReadLimit
+
+if TYPE_CHECKING:
+    from httpx2 import ServerSentEvent
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
@@ -69,7 +71,7 @@ class _Reply(msgspec.Struct):
     result: _Result
 
 
-async def parse_event(event: ServerSentEvent, read_limit: ReadLimit) -> Json:
+async def parse_event(event: "ServerSentEvent", read_limit: ReadLimit) -> Json:
     """Return the JSON-RPC message in `event`, or an empty dict if there is none.
 
     Servers send events without a message to keep a stream alive.

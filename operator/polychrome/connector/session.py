@@ -21,7 +21,6 @@ from yarl import URL
 from polychrome.api.errors import ServiceUnavailable
 from polychrome.api.model import Json
 from polychrome.catalog.limits import KIB, MIB
-from polychrome.connector.event_stream import EventStream
 from polychrome.connector.jsonrpc import (
     EVENT_STREAM,
     HTTPStatusError,
@@ -165,6 +164,8 @@ class Session:
                 response = await self._get({})
         except FAILURES:
             return False
+        from polychrome.connector.event_stream import EventStream  # It is slow to import.
+
         try:
             async with response, EventStream(response, read_limit) as events:
                 async for event in events:
@@ -194,6 +195,8 @@ class Session:
         self, response: aiohttp.ClientResponse, request_id: int, read_limit: ReadLimit
     ) -> Json:
         """Read events until the reply comes, and resume the stream if it ends before that."""
+        from polychrome.connector.event_stream import EventStream  # It is slow to import.
+
         last_id, pause = "", 1.0
         while True:
             try:
