@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from polychrome.api.approval import (
     MAX_PARTIAL_APPROVALS,
@@ -27,7 +27,9 @@ from polychrome.calls import approvals, quorums
 from polychrome.catalog.expressions import compile_error
 from polychrome.kube import toolapprovals
 from polychrome.review.client import ATTEMPTS, RETRY_SECONDS, NamespaceClient, Unconfirmed
-from polychrome.review.signing import Signer
+
+if TYPE_CHECKING:  # It is slow to import.
+    from polychrome.review.signing import Signer
 
 _MAX_PERIOD = timedelta(hours=24)
 
@@ -87,7 +89,7 @@ class UnsignedDecision:
 
     approval: ToolApproval
     decision: Decision
-    signer: Signer
+    signer: "Signer"
 
     @classmethod
     async def of(
@@ -95,7 +97,7 @@ class UnsignedDecision:
         client: NamespaceClient,
         name: str,
         verdict: Verdict,
-        signer: Signer,
+        signer: "Signer",
         period: float | None = None,
         when: str | None = None,
         *,
