@@ -4,25 +4,23 @@ Control and invisible characters are always escaped, because much of the text co
 """
 
 import json
-import re
 import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
-import yaml
 from rich.console import Console
-from rich.table import Table
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.text import Text
 
 from polychrome.api.text import visible
 
 Cell = str | Text
 
-# Unquoted, these are strings to PyYAML, but may be numbers or booleans to Kubernetes.
-_AMBIGUOUS = re.compile(r"[-+.]?[0-9]\S*|[ynYN]")
 _UNLIMITED_WIDTH = 100_000
+_COLUMN_GAP = 3
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -88,32 +86,26 @@ def progress(message: str) -> Iterator[None]:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 0) -> None:
     """Print columns as kubectl does. If all headings are empty, their row is omitted."""
-    grid = Table(box=None, pad_edge=False, padding=(0, 3, 0, 0), show_header=any(headings))
-    for heading in headings:
-        grid.add_column(heading)
-    for row in rows:
-        grid.add_row(*map(_text, row))
-    console = _console()
-    with console.capture() as captured:
-        console.print(grid)
-    lines = captured.get().splitlines()
-    click.echo("\n".join(f"{' ' * indent}{line}".rstrip() for line in lines), color=True)
+    # rich's Table is many times slower, because it prepares every cell for wrapping.
+    header = [[styled(heading, "bold") for heading in headings]] if any(headings) else []
+    grid = [list(map(_segment, row)) for row in (*header, *rows)]
+    widths = [max(cell.cell_length for cell in column) for column in zip(*grid, strict=True)]
+    segments: list[Segment] = []
+    for cells in grid:
+        spaces = indent
+        for cell, width in zip(cells, widths, strict=True):
+            if cell.text:  # Spaces are written only before text, so that no line ends in them.
+                segments += Segment(" " * spaces), cell
+                spaces = 0
+            spaces += width - cell.cell_length + _COLUMN_GAP
+        segments.append(Segment.line())
+    _console().print(Segments(segments), crop=False)
 
 
-class _Dumper(yaml.SafeDumper):
-    """A YAML dumper that writes no aliases, and quotes strings that could be misread."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        # YAML interprets escapes only between double quotes.
-        style = '"' if _AMBIGUOUS.fullmatch(text) or visible(text, keep="\n") != text else None
-        style = style or ("|" if "\n" in text else None)
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
+def _segment(cell: Cell) -> Segment:
+    if isinstance(cell, Text):
+        return Segment(cell.plain, Style.parse(str(cell.style)))
+    return Segment(visible(cell))
 
 
 def print_objects(items: Sequence[object], output: str, *, single: bool = False) -> None:
@@ -126,6 +118,6 @@ def print_data(data: object, output: str) -> None:
     if output == "json":
         click.echo(json.dumps(data, indent=2))
     else:
-        text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=100, allow_unicode=True)
-        # `visible` writes Python's escapes, which YAML shares. YAML is UTF-8 in any locale.
-        click.echo(visible(text, keep="\n").encode(), nl=False)
+        from polychrome.cli.yaml_text import to_yaml  # It is slow to import.
+
+        click.echo(to_yaml(data).encode(), nl=False)  # YAML is UTF-8 in any locale.
