@@ -9,7 +9,7 @@ from polychrome.calls.audit import Filter
 from polychrome.calls.audit_totals import GroupBy
 from polychrome.calls.verification import StoredCall
 from polychrome.cli.context import ClusterOptions, GatewayOptions
-from polychrome.cli.gateway_client import Gateway
+from polychrome.cli.gateway_client import ADMIN_PATH, Gateway
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,7 @@ async def open_source(
                 store.audit_top,
             )
         return
-    gateway = Gateway(cluster_options, gateway_options)
-    async with gateway.connect("admin/mcp") as client:
+    async with Gateway(cluster_options, gateway_options).connect(ADMIN_PATH) as client:
 
         async def page(_: str, wanted: Filter, after: int) -> Json:
             return dict(await client.call_structured("audit", wanted.to_json() | {"after": after}))
@@ -65,4 +64,4 @@ async def open_source(
             query = wanted.to_json() | {"by": by, "limit": limit}
             return list((await client.call_structured("audit_top", query))["rows"])
 
-        yield AuditSource("the gateway", [await gateway.namespace()], page, stored_call, top)
+        yield AuditSource("the gateway", [client.namespace], page, stored_call, top)

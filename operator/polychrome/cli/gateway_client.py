@@ -30,6 +30,8 @@ from polychrome.net.egress import Egress
 from polychrome.net.read_limits import ReadLimit
 from polychrome.net.tls import default_tls
 
+ADMIN_PATH = "admin/mcp"
+
 _MAX_ANSWER_BYTES = 128 * MIB
 
 
@@ -71,19 +73,21 @@ class Gateway:
         """A login's gateway and namespace must not become those of another identity."""
         return not (self.options.service_account or self.options.token_file or identity_variables())
 
-    async def url(self, path: str) -> str:
-        return f"{self.base_url}/namespaces/{await self.namespace()}/{path}"
-
     @asynccontextmanager
     async def connect(self, path: str) -> AsyncIterator["GatewayConnection"]:
-        url, headers = await self.url(path), {MCP_PROTOCOL_VERSION_HEADER: LATEST_HANDSHAKE_VERSION}
-        headers["Authorization"] = f"Bearer {await self._token()}"
+        base = self.base_url  # A mistake in the URL is reported before any in the identity.
+        namespace, token = await self._namespace_and_token()
+        url = endpoint_url(base, namespace, path)
+        headers = {
+            MCP_PROTOCOL_VERSION_HEADER: LATEST_HANDSHAKE_VERSION,
+            "Authorization": f"Bearer {token}",
+        }
         async with HTTPClient(Egress.from_environment(allow_loopback=True), default_tls()) as http:
             # No handshake is needed, because the gateway keeps no sessions. MCP 2025-11-25 is
             # used because it does not require arguments to be repeated in headers.
             session = Session(http, url, LATEST_HANDSHAKE_VERSION, headers)
             try:
-                yield GatewayConnection(session, plain_url(url))
+                yield GatewayConnection(session, plain_url(url), namespace)
             finally:
                 await session.close()
 
@@ -91,31 +95,37 @@ class Gateway:
         """Connect to the admin endpoint, call one tool, and return its structured result."""
 
         async def run() -> Any:
-            async with self.connect("admin/mcp") as client:
+            async with self.connect(ADMIN_PATH) as client:
                 return await client.call_structured(name, arguments)
 
         return asyncio.run(run())
 
-    async def _token(self) -> str:
-        token = os.environ.get("POLYCHROME_TOKEN", "")
-        # If both variables are set, the token is used, because it is the narrower identity.
-        account = self.options.service_account or (
-            None if token else os.environ.get("POLYCHROME_SERVICE_ACCOUNT")
-        )
-        if self.options.token_file and not self.options.service_account:
-            try:
-                token = Path(self.options.token_file).read_text("utf-8-sig", "replace")  # noqa: ASYNC240
-            except OSError as error:
-                raise InvalidInput(f"{self.options.token_file}: {error.strerror}.") from None
-        elif account:
-            from polychrome.kube import auth
-            from polychrome.kube.cluster import connect
+    async def _namespace_and_token(self) -> tuple[str, str]:
+        """Load the kubeconfig at most once, because each load runs its login plugin."""
+        if not (account := self._service_account):
+            return await self.namespace(), await self._token()
+        from polychrome.kube import auth
+        from polychrome.kube.cluster import connect
 
-            async with connect(self.cluster_options.target) as cluster:
-                return await auth.request_token(
-                    cluster, await self.namespace(), account, self.min_token_seconds
-                )
-        elif not (token := token or logins.lasting_token(self.base_url)):
+        async with connect(self.cluster_options.target) as cluster:
+            namespace = self.cluster_options.namespace or cluster.login.namespace
+            token = await auth.request_token(cluster, namespace, account, self.min_token_seconds)
+        return namespace, token
+
+    @property
+    def _service_account(self) -> str | None:
+        # A token comes before the account's variable, because it is the narrower identity.
+        has_token = self.options.token_file or os.environ.get("POLYCHROME_TOKEN")
+        variable = None if has_token else os.environ.get("POLYCHROME_SERVICE_ACCOUNT")
+        return self.options.service_account or variable
+
+    async def _token(self) -> str:
+        if file := self.options.token_file:
+            try:
+                token = Path(file).read_text("utf-8-sig", "replace")  # noqa: ASYNC240
+            except OSError as error:
+                raise InvalidInput(f"{file}: {error.strerror}.") from None
+        elif not (token := os.getenv("POLYCHROME_TOKEN") or logins.lasting_token(self.base_url)):
             from polychrome.cli.sign_in import access_token
 
             token = await access_token(self.base_url) or ""
@@ -152,6 +162,7 @@ class GatewayConnection:
 
     session: Session
     url: str
+    namespace: str
 
     async def call(
         self,
@@ -199,6 +210,10 @@ class GatewayConnection:
         if result.get("isError"):
             raise GatewayFailed(f"{answer.get('error')}: {answer.get('message')}")
         return answer
+
+
+def endpoint_url(base: str, namespace: str, path: str) -> str:
+    return f"{base}/namespaces/{namespace}/{path}"
 
 
 def mcp_path(

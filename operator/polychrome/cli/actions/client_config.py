@@ -8,7 +8,7 @@ from polychrome.api.defaults import LOGIN_PORT
 from polychrome.api.model import Json
 from polychrome.api.names import TOKEN_AUDIENCE
 from polychrome.cli.context import ClusterOptions, GatewayOptions
-from polychrome.cli.gateway_client import Gateway, identity_variables, mcp_path
+from polychrome.cli.gateway_client import Gateway, endpoint_url, identity_variables, mcp_path
 from polychrome.cli.output import info, print_data
 from polychrome.cli.sign_in import NoSignIn, ResourceMetadata, resource_metadata
 
@@ -30,26 +30,23 @@ def client_config(
     service: str | None,
     conversation: str | None,
 ) -> None:
-    gateway, path = (
-        Gateway(cluster_options, gateway_options),
-        mcp_path(enable, service, conversation, search=search),
-    )
-    url, metadata = asyncio.run(gateway.url(path)), None
+    gateway = Gateway(cluster_options, gateway_options)
+    base, namespace, metadata = gateway.base_url, asyncio.run(gateway.namespace()), None
     if auth == "oidc" or not (auth or identity_variables()):
         with nullcontext() if auth else suppress(NoSignIn):
-            metadata = asyncio.run(resource_metadata(gateway.base_url))
+            metadata = asyncio.run(resource_metadata(base))
     if metadata:
         # A client refuses metadata for any URL but the one that it called.
-        url = metadata.resource + url.removeprefix(gateway.base_url)
+        base = metadata.resource
         credentials = _sign_in_settings(client, metadata)
         advice = "The client asks you to sign in when it first connects."
     else:
         credentials = {"headers": {"Authorization": f"Bearer {_PLACEHOLDERS[client]}"}}
         advice = (
             "Before you start the client, run: export POLYCHROME_TOKEN=$(kubectl create token"
-            f" ACCOUNT -n {asyncio.run(gateway.namespace())} --audience {TOKEN_AUDIENCE}"
-            " --duration 8h)"
+            f" ACCOUNT -n {namespace} --audience {TOKEN_AUDIENCE} --duration 8h)"
         )
+    url = endpoint_url(base, namespace, mcp_path(enable, service, conversation, search=search))
     entries = {service or "polychrome": {"type": "http", "url": url} | credentials}
     print_data({"servers" if client == "vscode" else "mcpServers": entries}, "json")
     info(advice)

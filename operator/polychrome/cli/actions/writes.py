@@ -12,10 +12,8 @@ from polychrome.api.names import ACCOUNT_PREFIX
 from polychrome.calls.writes import State
 from polychrome.catalog.digests import sha256
 from polychrome.cli.context import ClusterOptions, GatewayOptions
-from polychrome.cli.gateway_client import Gateway
+from polychrome.cli.gateway_client import ADMIN_PATH, Gateway, GatewayConnection
 from polychrome.cli.output import info, print_data, success, table
-from polychrome.ledger import writes
-from polychrome.ledger.store import open_ledger
 
 _COLUMNS = ("id", "time", "namespace", "caller", "service", "tool", "state", "effect")
 
@@ -31,12 +29,15 @@ def list_writes(
 ) -> None:
     async def run() -> list[Json]:
         if ledger:
+            from polychrome.ledger import writes  # It is slow to import.
+            from polychrome.ledger.store import open_ledger
+
             async with open_ledger(ledger, read_only=True) as store:
                 filters = cluster_options.namespace, State(state) if state else None, id
                 return await _read_all_pages(
                     lambda after: store.search(lambda db: writes.page(db, *filters, after))
                 )
-        async with Gateway(cluster_options, gateway_options).connect("admin/mcp") as client:
+        async with Gateway(cluster_options, gateway_options).connect(ADMIN_PATH) as client:
             return await _read_all_pages(
                 lambda after: client.call_structured(
                     "calls", {"state": state, "id": id, "after": after}
@@ -84,8 +85,21 @@ def resolve(
         {"error": error, "effect": effect} if error else {"result": _result(text, structured)}
     )
 
-    gateway = Gateway(cluster_options, gateway_options)
-    if not (found := gateway.call_admin("calls", {"id": id})["calls"]):
+    async def run() -> Json:
+        async with Gateway(cluster_options, gateway_options).connect(ADMIN_PATH) as client:
+            return await _send_resolution(client, request, event_id)
+
+    receipt = asyncio.run(run())
+    if output:
+        print_data(receipt, output)
+    success(
+        f"Call {id} is {receipt['state']} ({receipt['effect']}), by event {receipt['eventId']}."
+    )
+
+
+async def _send_resolution(client: GatewayConnection, request: Json, event_id: str | None) -> Json:
+    id = request["id"]
+    if not (found := (await client.call_structured("calls", {"id": id}))["calls"]):
         raise NotFound(f"There is no write {id} here. `polychrome calls` lists them.")
     call = found[0]
     # Resolving raises the revision by one. Undo that, so that running this command again sends
@@ -93,12 +107,7 @@ def resolve(
     revision = call["revision"] - ("receipt" in call)
     request |= {"attempt": call["attempt"], "revision": revision, "digest": call["argumentsDigest"]}
     request["eventId"] = event_id or hashlib.sha256(json.dumps(request).encode()).hexdigest()[:32]
-    receipt = gateway.call_admin("resolve", request)
-    if output:
-        print_data(receipt, output)
-    success(
-        f"Call {id} is {receipt['state']} ({receipt['effect']}), by event {receipt['eventId']}."
-    )
+    return dict(await client.call_structured("resolve", request))
 
 
 def _result(text: str | None, structured: str | None) -> Json:
