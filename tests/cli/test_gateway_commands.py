@@ -1,11 +1,16 @@
 """`call`, `client-config`, `audit` and the approval commands, with a running gateway."""
 
+import asyncio
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from polychrome.calls.approvals import statement
+from polychrome.cli.main import polychrome
 from tests.support.server import text_result
 
 
@@ -141,3 +146,33 @@ async def test_flags_override_environment_variables(world, cli):
         assert "absent.db" in (await cli(command, env=stale, status=1)).stderr
         await cli(f"{command} --gateway {gateway.base} --service-account agent", env=stale)
         assert "--ledger" in (await cli(command, status=2)).stderr
+
+
+@pytest.mark.parametrize("line", ["call s__read", "audit", "calls", "client-config --auth token"])
+async def test_a_command_runs_the_kubeconfigs_login_plugin_once(world, server, tmp_path, line):
+    await world.let("use audit")
+    await world.space.account("admin", **{"*": "*"})
+    version, runs = "client.authentication.k8s.io/v1", tmp_path / "runs"
+    status = {"token": await world.space.token("admin")}
+    credential = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
+    script = f"echo run >> {runs}; echo '{credential}'"
+    plugin = {"apiVersion": version, "command": "sh", "args": ["-c", script]}
+    env = {
+        "KUBECONFIG": str(world.space.kubeconfig("plugin", {"exec": plugin})),
+        "POLYCHROME_GATEWAY": (await world.frontend("gateway")).base,
+        "POLYCHROME_SERVICE_ACCOUNT": "agent",
+    }
+    # The `cli` fixture would give -n, which spares looking the namespace up.
+    result = await asyncio.to_thread(CliRunner().invoke, polychrome, line, env=env)
+    assert result.exit_code == 0, result.output
+    assert runs.read_text() == "run\n"
+
+
+async def test_delegate_changes_the_mode_of_a_file_but_not_of_a_device(run, tmp_path):
+    (file := tmp_path / "token").touch()
+    controller, terminal = os.openpty()
+    with os.fdopen(controller), os.fdopen(terminal):
+        for path, mode in ((file, 0o600), (Path(os.ttyname(terminal)), 0o620)):
+            path.chmod(0o620)
+            await run(f"delegate sub --tool s__read --out {path}")
+            assert path.stat().st_mode & 0o777 == mode

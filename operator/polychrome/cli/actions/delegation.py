@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import sys
 from collections.abc import Sequence
 
@@ -56,7 +57,9 @@ def revoke(cluster_options: ClusterOptions, gateway_options: GatewayOptions, *, 
 def _write_private_file(path: str, text: str, mode: str) -> None:
     try:
         with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            os.fchmod(file.fileno(), 0o600)  # An existing file may have a wider mode.
+            # An existing file may have a wider mode. A device's mode is not ours to change.
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                os.fchmod(file.fileno(), 0o600)
             file.write(text)
     except OSError as error:
         raise InvalidInput(f"{path}: {error.strerror}.") from None
