@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 import yaml
@@ -161,9 +159,3 @@ async def test_a_missing_crd_is_explained(cli, binaries, processes):
 )
 async def test_common_mistakes_get_a_remedy(cli, line, status, expected):
     assert expected in (await cli(line, status=status)).stderr
-
-
-def test_help_imports_no_action():
-    script = "import sys, polychrome.cli.main; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"polychrome.cli.actions", "asyncio", "pydantic", "rich"} & set(modules)

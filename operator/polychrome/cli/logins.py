@@ -16,8 +16,7 @@ from pathlib import Path
 
 import platformdirs
 from cryptography.fernet import Fernet, InvalidToken
-from filelock import FileLock
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from polychrome.api.errors import PolychromeError
 from polychrome.api.model import Model
@@ -40,7 +39,7 @@ class Address(Model):
 
 
 _LASTING_SECONDS = 60
-_Logins = TypeAdapter(dict[str, Login])
+_Logins = TypeAdapter(dict[str, Login], config=ConfigDict(defer_build=True))
 
 
 def read() -> dict[str, Login]:
@@ -70,6 +69,8 @@ def addresses() -> dict[str, str | None]:
 @contextmanager
 def editing() -> Iterator[dict[str, Login]]:
     """Yield the logins, and store any change. The lock lets a refresh token be spent only once."""
+    from filelock import FileLock  # It is slow to import.
+
     try:
         with FileLock(_key_file().with_suffix(".lock")):
             logins = read()

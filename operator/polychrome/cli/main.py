@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from polychrome.api.errors import InvalidInput, PolychromeError
-from polychrome.api.text import visible
 from polychrome.cli.commands.add import add
 from polychrome.cli.commands.approvals import approvals, approve, deny
 from polychrome.cli.commands.approvers import approvers
@@ -71,6 +70,8 @@ class _RootGroup(click.Group):
         try:
             return super().invoke(ctx)
         except PolychromeError as error:
+            from polychrome.api.text import visible  # It is slow to import.
+
             failure = _UsageError if isinstance(error, InvalidInput) else click.ClickException
             raise failure(visible(str(error), keep="\n")) from None
 
@@ -97,7 +98,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, in any locale.
     # A command's time goes mostly to imports, which make many objects and no garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     try:
         polychrome(prog_name="polychrome")
     finally:

@@ -1,6 +1,6 @@
 """Authentication and authorization through the API server."""
 
-import jwt
+from typing import TYPE_CHECKING
 
 from polychrome.api.errors import ClusterError, NotFound
 from polychrome.api.model import Json
@@ -17,6 +17,9 @@ from polychrome.kube.resources import (
     Resource,
 )
 
+if TYPE_CHECKING:
+    import jwt
+
 _TOKEN_SECONDS = 600
 
 
@@ -31,8 +34,10 @@ async def review_token(cluster: Cluster, token: str) -> Caller | None:
     return caller if caller.namespace else None
 
 
-async def signing_keys(cluster: Cluster) -> dict[str, jwt.PyJWK]:
+async def signing_keys(cluster: Cluster) -> "dict[str, jwt.PyJWK]":
     """Return the keys that verify ServiceAccount tokens, by ID. Empty if they cannot be read."""
+    import jwt  # It is slow to import, and commands that request a token do not need it.
+
     try:
         published = jwt.PyJWKSet.from_dict(await cluster.get("/openid/v1/jwks"))
     except (ClusterError, jwt.PyJWTError):

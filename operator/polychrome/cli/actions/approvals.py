@@ -35,7 +35,6 @@ from polychrome.review.approval_text import (
 from polychrome.review.approvals import NotDecided, UnsignedDecision, list_requests
 from polychrome.review.client import NamespaceClient
 from polychrome.review.labels import age
-from polychrome.review.signing import SSHSigner
 
 
 async def approvals(
@@ -71,6 +70,8 @@ async def decide(
     period: float | None = None,
     when: str | None = None,
 ) -> None:
+    from polychrome.review.signing import SSHSigner  # It is slow to import.
+
     unsigned = await UnsignedDecision.of(client, name, verdict, SSHSigner(key), period, when)
     _show(unsigned.approval, unsigned.decision)
     if when:

@@ -15,7 +15,6 @@ from polychrome.cli.output import info, print_data, print_objects, progress, war
 from polychrome.kube import events, toolservices
 from polychrome.kube.resources import TOOLSERVICES
 from polychrome.review.client import NamespaceClient
-from polychrome.search.ranker import DEFAULT_LIMIT, Ranker
 
 
 async def get(
@@ -55,7 +54,6 @@ async def tools(
     limit: int | None,
     output: str | None,
 ) -> None:
-    limit = DEFAULT_LIMIT if limit is None else limit
     services = await toolservices.read_all(client.cluster, client.namespace)
     resolved_services = {service.name: ResolvedService(service) for service in services}
     for service in services:
@@ -75,9 +73,12 @@ async def tools(
         info("No tools. Name a service with --enable, or give one `defaultEnabled: true`.")
 
 
-async def _ranked(query: str, tools: Iterable[Tool], limit: int) -> list[Tool]:
+async def _ranked(query: str, tools: Iterable[Tool], limit: int | None) -> list[Tool]:
+    # Only --query needs these, and they are slow to import.
     from polychrome.dispatch.vector_store import LedgerVectors
+    from polychrome.search.ranker import DEFAULT_LIMIT, Ranker
 
+    limit = DEFAULT_LIMIT if limit is None else limit
     ranker = Ranker(store=LedgerVectors())
     with progress("Ranking"):
         best = await ranker.shortlist(query, [tool for tool in tools if tool.available], limit)
