@@ -1,6 +1,6 @@
 """A person in the hosted console: the gateway reads for them, within their RBAC."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -124,16 +124,21 @@ class SignedInUser:
         """Return the namespaces in which the person has the verb."""
         return self._current(await self._granted(self._all_namespaces, verb, resource))
 
+    def warn_of_unreadable(self, namespaces: Iterable[str]) -> list[str]:
+        """Return those of the namespaces that the gateway cannot read now, and warn of them."""
+        caches = self._services, self.backend.engine.approvals.cache
+        unreadable = [each for each in namespaces if any(cache.stale(each) for cache in caches)]
+        warning = f"The gateway cannot read these namespaces now: {', '.join(unreadable)}."
+        if unreadable and warning not in self.warnings:
+            self.warnings.append(warning)
+        return unreadable
+
     def _current(self, namespaces: Sequence[str]) -> list[str]:
         """Leave out, with a warning, the namespaces that the gateway cannot read now."""
-        caches = self._services, self.backend.engine.approvals.cache
-        if cause := caches[0].all_stale() or caches[1].all_stale():
+        if cause := self._services.all_stale() or self.backend.engine.approvals.cache.all_stale():
             raise ClusterUnreachable(cause)  # An empty page would be a wrong answer.
-        unread = [each for each in namespaces if any(cache.stale(each) for cache in caches)]
-        warning = f"The gateway cannot read these namespaces now: {', '.join(unread)}."
-        if unread and warning not in self.warnings:
-            self.warnings.append(warning)
-        return [each for each in namespaces if each not in unread]
+        unreadable = self.warn_of_unreadable(namespaces)
+        return [each for each in namespaces if each not in unreadable]
 
     async def usable(self, services: Sequence[ToolService]) -> list[ToolService]:
         """Return those of the services on which the person has the verb `use`."""

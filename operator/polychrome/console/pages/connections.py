@@ -53,6 +53,13 @@ class ConnectionPages:
             self._row(*key, usable.get(key), records.get(key))
             for key in sorted(usable.keys() | records.keys(), key=lambda key: key[::-1])
         ]
+        unreadable = user.warn_of_unreadable(sorted({row.namespace for row in rows}))
+        rows = [
+            row._replace(state=Label("Unknown", "yellow"))
+            if row.namespace in unreadable and not row.service
+            else row
+            for row in rows
+        ]
         return await page(request, "connections", rows=rows, done=request.query_params.get("done"))
 
     async def show(self, request: Request) -> Response:
