@@ -49,9 +49,8 @@ class Value:
     @property
     def folded_size(self) -> str:
         lines = self.folded.count("\n")
-        return count(len(self.folded), "more character") + f" in {count(lines, 'line')}" * (
-            lines > 1
-        )
+        characters = count(len(self.folded), "more character")
+        return f"{characters} in {count(lines, 'line')}" if lines > 1 else characters
 
 
 def lay_out(arguments: str) -> Value:

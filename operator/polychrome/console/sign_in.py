@@ -64,9 +64,8 @@ class SignIn:
             return await _failure(request, error, path)
         response = RedirectResponse(url, HTTPStatus.SEE_OTHER)
         # Several tabs may sign in at once, but their cookies must not outgrow a request's headers.
-        for name in list(
-            filter(re.compile(self._name("begun-[-\\w]+"), re.ASCII).fullmatch, request.cookies)
-        )[:-_MAX_BEGUN]:
+        is_begun = re.compile(self._name(r"begun-[-\w]+"), re.ASCII).fullmatch
+        for name in list(filter(is_begun, request.cookies))[:-_MAX_BEGUN]:
             self._set_cookie(response, name.removeprefix(self._name("")), "", 0)
         kept = ".".join([*begun, quote(path, safe="")])
         self._set_cookie(response, f"begun-{begun.state[:12]}", kept, SIGN_IN_SECONDS)

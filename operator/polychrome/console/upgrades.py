@@ -13,7 +13,7 @@ class ReviewedDiff:
     """Identifies the diff on a page. The page sends it back with each poll and upgrade."""
 
     generation: str
-    """The service's UID and generation. The page sends this as the field `seen`."""
+    """The service's UID and generation."""
     digest: str
     """The digest of the server's tools."""
 
@@ -23,7 +23,7 @@ class ReviewedDiff:
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, str]) -> Self:
-        return cls(fields.get("seen", ""), fields.get("digest", ""))
+        return cls(fields.get("generation", ""), fields.get("digest", ""))
 
     def has_spec_of(self, service: ToolService) -> bool:
         return self.generation == _generation(service)

@@ -31,7 +31,7 @@ _VERDICTS: dict[str, Verdict] = {"approve": "Approved", "deny": "Denied"}
 
 
 class ApprovalPages:
-    """The handlers of those pages."""
+    """The request handlers for listing, showing and deciding approval requests."""
 
     def __init__(self) -> None:
         self._terminal = asyncio.Lock()

@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class ConnectionPages:
-    """The handlers of those pages. Connecting takes the verb `use`; disconnecting takes none."""
+    """The Connections pages. Connecting takes the verb `use`, and disconnecting takes none."""
 
     connections: AccountConnections
     services: ServiceCache

@@ -26,7 +26,7 @@ _CHECK_SECONDS = 2
 
 
 class ServicePages:
-    """The handlers of those pages."""
+    """The request handlers for listing, showing, comparing and upgrading services."""
 
     def __init__(self) -> None:
         self._upgrading = asyncio.Lock()
