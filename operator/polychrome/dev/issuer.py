@@ -121,11 +121,8 @@ class _Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken
 
 
 def application(issuer: str, secret: str) -> ASGIApp:
-    provider, url, revocation = (
-        _Provider(issuer),
-        AnyHttpUrl(issuer),
-        RevocationOptions(enabled=True),
-    )
+    provider, url = _Provider(issuer), AnyHttpUrl(issuer)
+    revocation = RevocationOptions(enabled=True)
     metadata = build_metadata(url, None, ClientRegistrationOptions(), revocation)
     documents = {
         "/.well-known/openid-configuration": metadata.model_dump(mode="json", exclude_none=True)

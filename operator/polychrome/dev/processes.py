@@ -9,6 +9,7 @@ import itertools
 import os
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -79,7 +80,7 @@ class Processes:
             for name in reversed(list(self._children)):
                 self.stop(name)
             shutil.rmtree(self.folder, ignore_errors=True)
-            os.killpg(self._watchdog.pid, 9)
+            os.killpg(self._watchdog.pid, signal.SIGKILL)
 
     def start(
         self,

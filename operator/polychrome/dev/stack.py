@@ -67,10 +67,8 @@ async def running_stack(
         sample = (*PYTHON, "polychrome.dev.sample", f"127.0.0.1:{sample_port}")
         processes.start("sample", *sample, env={TOKEN_VARIABLE: token})
         issuer_port, issuer_secret = free_port(), secrets.token_urlsafe(18)
-        issuer_url, issuer_env = (
-            f"http://localhost:{issuer_port}/",
-            {issuer.SECRET_VARIABLE: issuer_secret},
-        )
+        issuer_url = f"http://localhost:{issuer_port}/"
+        issuer_env = {issuer.SECRET_VARIABLE: issuer_secret}
         processes.start(
             "issuer", *PYTHON, "polychrome.dev.issuer", str(issuer_port), env=issuer_env
         )

@@ -215,10 +215,8 @@ class Informer(Generic[T]):
     async def _store_object(self, items: dict[str, _Store[T]], body: Json) -> None:
         metadata = body["metadata"]
         namespace, name = metadata["namespace"], metadata["name"]
-        revision, current = (
-            (metadata["uid"], metadata["resourceVersion"]),
-            self._items.get(namespace),
-        )
+        revision = metadata["uid"], metadata["resourceVersion"]
+        current = self._items.get(namespace)
         try:
             # Reuse unchanged items. Otherwise each new list would double the memory.
             if current and current.revisions.get(name) == revision:

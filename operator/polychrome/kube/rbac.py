@@ -64,11 +64,8 @@ async def dangling_bindings(cluster: Cluster, namespace: str, word: str) -> list
     """
     found = []
     for binding in await cluster.items(BINDINGS.path(namespace)):
-        name, kind, role = (
-            binding["metadata"]["name"],
-            binding["roleRef"]["kind"],
-            binding["roleRef"]["name"],
-        )
+        name = binding["metadata"]["name"]
+        kind, role = binding["roleRef"]["kind"], binding["roleRef"]["name"]
         path = ROLES.path(namespace, role) if kind == "Role" else CLUSTER_ROLES.path(name=role)
         if (word in name or word in role) and not await cluster.exists(path):
             found.append((name, f"{kind} {role}"))

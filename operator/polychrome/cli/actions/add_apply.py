@@ -19,7 +19,6 @@ from polychrome.cli.context import WaitOptions
 from polychrome.cli.deletion import discard_unused_secrets, secret_owner
 from polychrome.cli.diff import show_changes
 from polychrome.cli.output import print_objects, success, warn
-from polychrome.cli.views import report_ready
 from polychrome.cli.waiting import NotReady, until_ready
 from polychrome.formats.manifest import manifest
 from polychrome.kube import toolservices
@@ -31,7 +30,7 @@ from polychrome.review.refresh import refresh_annotation
 from polychrome.review.rules import check_rules_stored, rule_warnings
 
 
-class _Validated(Model):
+class _NamedSpec(Model):
     """A service's name and spec, as a model so that both can be validated."""
 
     name: ObjectName
@@ -50,7 +49,7 @@ class Registration:
     @classmethod
     def checked(cls, name: str, spec: Json, credentials: dict[str, str]) -> Self:
         """Build a registration, or raise `InvalidInput` if the name or the spec is invalid."""
-        _Validated.from_user({"name": name, "spec": spec})
+        _NamedSpec.from_user({"name": name, "spec": spec})
         return cls(name, spec, credentials)
 
     @property
@@ -145,7 +144,7 @@ async def _register(
 
 def _report(before: ResolvedService | None, resolved: ResolvedService, print_tables: bool) -> None:
     service, previous = resolved.service, before.service if before else None
-    report_ready(service)
+    views.report_ready(service)
     same_version = previous and previous.status.observed_version == service.spec.version
     if previous and same_version and (previous.pinned or service.status.drift):
         warn("This version was frozen before. Only a new version freezes the tools again.")

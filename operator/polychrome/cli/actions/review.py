@@ -13,7 +13,6 @@ from polychrome.cli import views
 from polychrome.cli.context import WaitOptions
 from polychrome.cli.diff import show_comparison
 from polychrome.cli.output import confirm, info, print_data, success, warn
-from polychrome.cli.views import report_ready
 from polychrome.cli.waiting import NoAnswer, until_checked, until_ready
 from polychrome.review.client import NamespaceClient
 from polychrome.review.diff import Comparison, NotUpgraded
@@ -92,10 +91,8 @@ async def _upgrade(
         comparison, _ = await _compare(client, service, WaitOptions(True, wait_options.timeout))
     changes: Json = {}
     if flags.features is not None:
-        comparison, changes["features"] = (
-            comparison.only(flags.features),
-            list(flags.features) or None,
-        )
+        comparison = comparison.only(flags.features)
+        changes["features"] = list(flags.features) or None
     reviewed, digest = comparison.resolved.service, comparison.live.digest
     changes |= comparison.upgrade(flags.version, flags.digest)
 
@@ -111,7 +108,7 @@ async def _upgrade(
 
     service = await client.edit(reviewed, changes)
     if wait_options.wait and not service.spec.suspend:
-        report_ready(await until_ready(client, service, wait_options))
+        views.report_ready(await until_ready(client, service, wait_options))
     else:
         success(f"{name} is set to version {flags.version}, pinned to {short_digest(digest)}.")
 

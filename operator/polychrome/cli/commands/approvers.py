@@ -36,7 +36,7 @@ def approvers(ctx: click.Context, output: str | None) -> None:
     "groups",
     metavar="NAME",
     multiple=True,
-    help="Put the approver in this group, which a rule can require. Repeatable.",
+    help="Put the approver in this group, which a rule can require. May be repeated.",
 )
 @click.option(
     "--user",

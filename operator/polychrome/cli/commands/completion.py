@@ -2,9 +2,7 @@
 
 import click
 
-from polychrome.cli.commands.flags import (
-    examples,
-)
+from polychrome.cli.commands.flags import examples
 
 
 @click.command(

@@ -137,6 +137,29 @@ def wait_flags(command: F) -> F:
     return wait(timeout_flag(command))
 
 
+def features_flag(default: str) -> Callable[[F], F]:
+    return click.option(
+        "--features",
+        metavar="LIST",
+        callback=_parse_features,
+        help="All that is served besides the tools: any of instructions, prompts and resources,"
+        f" with commas between them, or none. Default: {default}.",
+    )
+
+
+def _parse_features(
+    _: click.Context, __: click.Parameter, given: str | None
+) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    from polychrome.api.fields import FEATURES
+
+    names = {each.strip().capitalize() for each in given.split(",")}
+    if names != {"None"} and not names.issubset(FEATURES):
+        raise click.BadParameter("give any of instructions, prompts and resources, or else none.")
+    return tuple(each for each in FEATURES if each in names)
+
+
 def complete_service(ctx: click.Context, _: click.Parameter, prefix: str) -> list[str]:
     from polychrome.cli.cluster_client import service_names
 
@@ -218,16 +241,20 @@ def has_login() -> bool:
     return bool(logins.addresses())
 
 
+def enable_flag(command: F) -> F:
+    return click.option(
+        "--enable",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=complete_service,
+        help="Include this service's tools. May be repeated.",
+    )(command)
+
+
 def scope_flags(command: F) -> F:
     """Declare the flags that select the services and the conversation."""
     options: Callable[[F], F] = stacked(
-        click.option(
-            "--enable",
-            multiple=True,
-            metavar="NAME",
-            shell_complete=complete_service,
-            help="Include this service's tools. May be repeated.",
-        ),
+        enable_flag,
         click.option(
             "--service",
             metavar="NAME",

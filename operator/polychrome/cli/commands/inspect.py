@@ -5,7 +5,7 @@ import click
 from polychrome.api.errors import InvalidInput, NoKubeconfig
 from polychrome.cli.commands.flags import (
     cluster_flags,
-    complete_service,
+    enable_flag,
     examples,
     has_login,
     output_flag,
@@ -56,13 +56,7 @@ def describe(cluster_options: ClusterOptions, name: str) -> None:
         "polychrome tools --enable github --enable jira -o json",
     )
 )
-@click.option(
-    "--enable",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=complete_service,
-    help="Include this service's tools. May be repeated.",
-)
+@enable_flag
 @click.option(
     "--query", metavar="TEXT", help="Show only the tools that best match this text, best first."
 )
@@ -105,5 +99,5 @@ def tools(
     from polychrome.cli.actions import gateway_tools
     from polychrome.cli.gateway_client import Gateway
 
-    asked = Gateway(cluster_options, GatewayOptions(gateway, None, None))
+    asked = Gateway(cluster_options, GatewayOptions(gateway))
     return gateway_tools.tools(asked, names, query, limit, output)

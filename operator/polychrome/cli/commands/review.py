@@ -2,10 +2,10 @@
 
 import click
 
-from polychrome.cli.commands.feature_flag import features_flag
 from polychrome.cli.commands.flags import (
     cluster_flags,
     examples,
+    features_flag,
     output_flag,
     pass_cluster_options,
     service_argument,
