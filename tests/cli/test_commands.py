@@ -154,6 +154,7 @@ async def test_a_missing_crd_is_explained(cli, binaries, processes):
         ("call a__b --gateway http://127.0.0.1:1/namespaces/a/mcp", 2, "takes a base URL"),
         ("call a__b --gateway http://127.0.0.1:1 --service-account nope", 1, "kubectl create"),
         ("audit --ledger sqlite:///absent.db --outcome Denied", 2, "ApprovalDenied"),
+        ("audit --ledger sqlite:///absent.db --id a top", 2, "--id does not go with `top`"),
         ("audit --ledger sqlite:///absent.db --tool a__b", 1, "--service a --tool b"),
     ],
 )

@@ -5,24 +5,18 @@ from typing import IO
 
 from polychrome.api.approval import ToolApproverSpec
 from polychrome.api.errors import InvalidInput, NotFound
-from polychrome.api.fields import ObjectName
-from polychrome.api.model import Json, Model
+from polychrome.api.model import Json
 from polychrome.api.names import OIDC_PREFIX
 from polychrome.calls.passkeys import Passkey
 from polychrome.calls.signatures import fingerprint
 from polychrome.calls.ssh_keys import key_line
 from polychrome.catalog.limits import KIB
+from polychrome.cli.object_names import checked_name
 from polychrome.cli.output import info, print_objects, success, table, warn
 from polychrome.kube import toolapprovals
 from polychrome.kube.resources import APPROVERS
 from polychrome.review.client import NamespaceClient
 from polychrome.review.labels import age
-
-
-class _Validated(Model):
-    """An approver's name, as a model so that it can be validated."""
-
-    name: ObjectName
 
 
 def read_key(file: IO[bytes]) -> Json:
@@ -50,9 +44,7 @@ async def add(
             f"A passkey's --user is the name that its owner signs in with: {OIDC_PREFIX}{user}."
         )
     before = (await toolapprovals.approvers_by_name(client.cluster, client.namespace)).get(name)
-    await toolapprovals.enrol(
-        client.cluster, client.namespace, _Validated.from_user({"name": name}).name, spec
-    )
+    await toolapprovals.enrol(client.cluster, client.namespace, checked_name(name), spec)
     member = f" Groups: {', '.join(listed)}." if listed else ""
     member += f" User: {user}." if user else ""
     success(
@@ -68,9 +60,7 @@ async def add(
 
 async def remove(client: NamespaceClient, name: str) -> None:
     try:
-        await client.cluster.delete(
-            APPROVERS.path(client.namespace, _Validated.from_user({"name": name}).name)
-        )
+        await client.cluster.delete(APPROVERS.path(client.namespace, checked_name(name)))
     except NotFound:
         raise NotFound(f"{name} is not an approver. `polychrome approvers` lists them.") from None
     success(f"{name} is removed. Their signatures are no longer valid.")

@@ -3,12 +3,32 @@
 import click
 
 from polychrome.cli.commands.flags import (
+    check_namespace,
+    check_object_name,
     examples,
     login_flags,
     pass_cluster_options,
     selected_namespaces,
 )
 from polychrome.cli.context import ClusterOptions
+
+
+def _check_lease(ctx: click.Context, option: click.Parameter, lease: str | None) -> str | None:
+    if lease is not None:
+        namespace, slash, name = lease.partition("/")
+        if not slash:
+            raise click.BadParameter("give NAMESPACE/NAME.")
+        check_namespace(namespace)
+        check_object_name(ctx, option, name)
+    return lease
+
+
+def _check_names(
+    ctx: click.Context, option: click.Parameter, names: tuple[str, ...]
+) -> tuple[str, ...]:
+    for name in names:
+        check_object_name(ctx, option, name)
+    return names
 
 
 @click.command(epilog=examples("polychrome detach -A", "polychrome detach -n team-a -n team-b"))
@@ -24,6 +44,7 @@ from polychrome.cli.context import ClusterOptions
 @click.option(
     "--lease",
     metavar="NAMESPACE/NAME",
+    callback=_check_lease,
     help="First stop the operator from working, by taking over this Lease.",
 )
 @click.option(
@@ -31,6 +52,7 @@ from polychrome.cli.context import ClusterOptions
     "deployments",
     multiple=True,
     metavar="NAME",
+    callback=_check_names,
     help="Before taking the Lease, delete this Deployment from the Lease's namespace, and"
     " wait for its pods to end. May be repeated.",
 )
@@ -52,8 +74,6 @@ def detach(
     from polychrome.cli import cluster_client
     from polychrome.cli.actions import detach as action
 
-    if lease and lease.count("/") != 1:
-        raise click.UsageError("--lease takes NAMESPACE/NAME.")
     if deployments and not lease:
         raise click.UsageError("--delete-deployment goes with --lease.")
     chosen = [None] if all_namespaces else selected_namespaces(cluster_options, namespaces)

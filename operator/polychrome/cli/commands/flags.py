@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from polychrome.api.errors import InvalidInput
 from polychrome.cli.context import ClusterOptions, GatewayOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +23,17 @@ def check_namespace(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
         raise click.BadParameter("a namespace's name has only lower-case letters, digits and '-'.")
     return name
+
+
+def check_object_name(_: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None
+    from polychrome.cli.object_names import checked_name
+
+    try:
+        return checked_name(name)
+    except InvalidInput as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def selected_namespaces(cluster_options: ClusterOptions, given: tuple[str, ...]) -> tuple[str, ...]:
@@ -78,12 +90,15 @@ def check_ledger_url(ctx: click.Context, option: click.Parameter, url: str | Non
 
 def with_group_flags(ctx: click.Context, flags: dict[str, Any]) -> dict[str, Any]:
     """Return a subcommand's flags, using its group's value for each flag that it was not given."""
-    before = ctx.parent.params if ctx.parent else {}
+    group = ctx.parent or ctx
+    for name in group.params.keys() - flags.keys():
+        if group.get_parameter_source(name) == ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name} does not go with `{ctx.info_name}`. Leave it out.")
     explicit = {
         name for name in flags if ctx.get_parameter_source(name) == ParameterSource.COMMANDLINE
     }
     return {
-        name: value if name in explicit else before.get(name) or value
+        name: value if name in explicit else group.params.get(name) or value
         for name, value in flags.items()
     }
 
@@ -192,6 +207,7 @@ def gateway_flags(command: F) -> F:
         click.option(
             "--service-account",
             metavar="NAME",
+            callback=check_object_name,
             help="Authenticate as this ServiceAccount. Your kubeconfig is used to request its"
             " token.",
         ),

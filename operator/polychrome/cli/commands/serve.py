@@ -11,6 +11,7 @@ from polychrome.api import defaults
 from polychrome.cli.commands.flags import (
     F,
     check_ledger_url,
+    check_object_name,
     cluster_flags,
     env_flag,
     examples,
@@ -101,7 +102,13 @@ def _duration_flag(flag: str, default: timedelta, meaning: str) -> Callable[[F],
     is_flag=True,
     help="Work only while holding a Lease, so that other replicas can stand by.",
 )
-@env_flag("--lease-name", default="polychrome", metavar="NAME", help="The Lease's name.")
+@env_flag(
+    "--lease-name",
+    default="polychrome",
+    metavar="NAME",
+    callback=check_object_name,
+    help="The Lease's name.",
+)
 @env_flag(
     "--lease-namespace",
     metavar="NAME",
