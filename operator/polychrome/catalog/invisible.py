@@ -1,6 +1,10 @@
 """Removing characters that a model can read but a person cannot see."""
 
-import regex
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import regex
 
 _INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\p{Cc}--[\t\n\r]]"
 _PLAIN_SCRIPTS = r"\p{Latin}\p{Greek}\p{Cyrillic}\p{Han}\p{Hira}\p{Kana}\p{Hangul}\p{Common}"
@@ -22,15 +26,23 @@ _NEEDED = (
     r"(?<=\p{Han})[\uFE00-\uFE02\U000E0100-\U000E011F]",
     r"(?<=[\p{Mongolian}&&\p{L}])[\u180B-\u180F]",
 )
-_ANY = regex.compile(_INVISIBLE, regex.V1)
-_NEEDED_OR_NOT = regex.compile(rf"(?={_INVISIBLE})(?:({'|'.join(_NEEDED)})|.)", regex.V1)
+_NEEDED_OR_NOT = rf"(?={_INVISIBLE})(?:({'|'.join(_NEEDED)})|.)"
+
+
+@cache
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex  # It is slow to import.
+
+    return regex.compile(pattern, regex.V1)
 
 
 def strip_invisible(text: str) -> str:
     """Remove invisible characters, except those that a script or an emoji needs."""
     if text.isascii() and text.isprintable():
         return text
-    return _NEEDED_OR_NOT.sub(r"\1", text) if _ANY.search(text) else text
+    return (
+        _compiled(_NEEDED_OR_NOT).sub(r"\1", text) if _compiled(_INVISIBLE).search(text) else text
+    )
 
 
 def escape_invisible(pattern: str) -> str:
@@ -39,6 +51,6 @@ def escape_invisible(pattern: str) -> str:
     Characters beyond the Basic Multilingual Plane have no portable escape, and are left as they
     are.
     """
-    return _ANY.sub(
+    return _compiled(_INVISIBLE).sub(
         lambda match: f"\\u{ord(match[0]):04x}" if match[0] <= "\uffff" else match[0], pattern
     )
