@@ -5,7 +5,17 @@ import sys
 
 import pytest
 
-NEVER = {"asyncssh", "filelock", "httpx2", "jsonschema", "jwt", "mcp", "referencing", "webauthn"}
+NEVER = {
+    "asyncssh",
+    "filelock",
+    "httpx2",
+    "jsonschema",
+    "jwt",
+    "mcp",
+    "referencing",
+    "regex",
+    "webauthn",
+}
 
 
 def imported_by(module):
