@@ -8,8 +8,9 @@ from polychrome.api.model import Json
 from polychrome.api.text import visible
 from polychrome.catalog.drift import ABSENT
 from polychrome.cli.output import show, styled
-from polychrome.review.diff import Comparison, as_text, diff_words
+from polychrome.review.diff import Comparison, as_text
 from polychrome.review.labels import hints
+from polychrome.review.word_diff import diff_words
 
 _MARKER = re.compile(r"\[-|-\]|\{\+|\+\}")
 

@@ -9,8 +9,9 @@ from polychrome.api.model import Json
 from polychrome.catalog.digests import definition
 from polychrome.catalog.drift import by_label
 from polychrome.catalog.features import for_review
-from polychrome.review.diff import Comparison, diff_words
+from polychrome.review.diff import Comparison
 from polychrome.review.labels import hints
+from polychrome.review.word_diff import diff_words
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import NoReturn
 from weakref import WeakValueDictionary
 
@@ -15,12 +13,18 @@ from polychrome.api.approval import (
     MAX_ARGUMENTS_BYTES,
     Approvers,
     Phase,
-    Terms,
     ToolApproval,
     ToolApprovalSpec,
 )
 from polychrome.api.errors import ClusterError, Conflict, NotFound
-from polychrome.calls import approvals, quorums
+from polychrome.calls import approvals
+from polychrome.calls.approval_requests import (
+    ApprovalRequest,
+    Denied,
+    check_can_be_approved,
+    still_pending,
+    used_by_another,
+)
 from polychrome.calls.evidence import SignedApproval
 from polychrome.calls.outcomes import Outcome, Refusal
 from polychrome.calls.request import Call
@@ -38,25 +42,6 @@ _KEPT_AFTER_EXPIRY = timedelta(hours=1)
 _SWEEP_SECONDS = 30
 _REMINDER_SECONDS = 5.0
 _SHORTEST_WAIT = 0.01
-
-
-@dataclass(frozen=True)
-class ApprovalRequest:
-    """What a person must sign for one call. It is stored as a ToolApproval."""
-
-    namespace: str
-    terms: Terms
-    arguments: str
-    prompt: str | None
-    tainted_by: str | None = field(compare=False)
-    rule_notes: Sequence[str] = field(compare=False)
-    """Sentences for the caller on what the rules did."""
-    satisfies: Callable[[str], Awaitable[bool]] = field(compare=False)
-    """Evaluates a standing approval's expression on the call."""
-
-    @cached_property
-    def digest(self) -> str:
-        return approvals.call_digest(self.terms, self.arguments)
 
 
 class ApprovalBroker:
@@ -155,7 +140,7 @@ class ApprovalBroker:
             if self.waiting.get(key) is stop:
                 del self.waiting[key]
         if isinstance(found, str):
-            raise _pending(request, found, self.url_of(request.namespace, found))
+            raise still_pending(request, found, self.url_of(request.namespace, found))
         return found
 
     async def consume(
@@ -170,7 +155,7 @@ class ApprovalBroker:
             approvers = await toolapprovals.approvers_by_name(self._cluster, request.namespace)
             phase = await _phase(fresh, request, approvers)
             if phase == Phase.USED:
-                raise _used_by_another(fresh)
+                raise used_by_another(fresh)
             if phase != Phase.APPROVED or fresh.status.decision != approval.status.decision:
                 return None
             if fresh.status.decision and fresh.status.decision.any_arguments_until:
@@ -257,8 +242,8 @@ class ApprovalBroker:
                 return approved
             for used in candidates:
                 if used.name == waited_for and used.status.used_by:
-                    raise _used_by_another(used)
-            _check_can_be_approved(request, approvers)
+                    raise used_by_another(used)
+            check_can_be_approved(request, approvers)
             if pending := by_phase.get(Phase.PENDING):
                 cache.note(pending)
                 return pending.name
@@ -309,53 +294,3 @@ async def _phase(
     if phase == Phase.APPROVED and when and not await request.satisfies(when):
         return None
     return phase
-
-
-def _pending(request: ApprovalRequest, name: str, url: str | None) -> Refusal:
-    terms = request.terms
-    how = f"run `polychrome approve {name} -n {request.namespace} --key KEY`"
-    if url:
-        how = f"have it approved at {url} (or {how})"
-    sentences = [
-        f"This call has not run: it needs approval ({', '.join(terms.reasons)}). Ask the user to"
-        f" {how}, then make exactly the same call again.",
-        *request.rule_notes,
-    ]
-    if terms.approvers:
-        sentences.append(f"It must be signed by {quorums.describe(terms.approvers)}.")
-    if request.tainted_by:
-        sentences.append(f"The conversation was tainted by {request.tainted_by}.")
-    return Refusal(Outcome.APPROVAL_PENDING, " ".join(sentences), name, approval_url=url)
-
-
-class Denied(Refusal):
-    """The Refusal of a call that an approver denied."""
-
-    def __init__(self, signed: SignedApproval) -> None:
-        self.signed, (by,) = signed, signed.signers
-        text = f"{by} denied this call. Do not retry it or work around it; tell the user."
-        super().__init__(Outcome.APPROVAL_DENIED, text, signed.approval.name)
-
-
-def _used_by_another(approval: ToolApproval) -> Refusal:
-    text = "An identical call has just used this approval, and runs in its place. Do not repeat it."
-    return Refusal(Outcome.IN_FLIGHT, text, approval.name)
-
-
-def _check_can_be_approved(request: ApprovalRequest, approvers: Approvers) -> None:
-    terms, lacking = request.terms, quorums.missing(request.terms, approvers, approvers)
-    if approvers and not lacking:
-        return
-    needed, flags = "an approver", ""
-    if lacking:
-        needed = f"{quorums.describe(lacking)}, besides those who are enrolled"
-        flags = f" --group {lacking[0].group}" if lacking[0].group else ""
-        flags += " --user USER" if lacking[0].exclude_caller else ""
-    sentences = [
-        f"This call needs approval ({', '.join(terms.reasons)}), and nobody can give it. Do not"
-        f" retry. Tell the user to enrol {needed}:"
-        f" `polychrome approvers add NAME KEY.pub{flags} -n {request.namespace}`, or a passkey"
-        " from the console.",
-        *request.rule_notes,
-    ]
-    raise Refusal(Outcome.BLOCKED, " ".join(sentences))

@@ -11,11 +11,12 @@ from polychrome.api.errors import ClusterError, LedgerError, ServiceUnavailable
 from polychrome.api.names import Method, Reason
 from polychrome.auth.authorizer import Authorizer
 from polychrome.calls import admission, approvals, evidence, features, pages, search_tools
+from polychrome.calls.approval_requests import ApprovalRequest, Denied
 from polychrome.calls.audit import PEOPLE_CHAIN
 from polychrome.calls.outcomes import Outcome, Refusal, Result, cause_for_agents, unavailable
 from polychrome.calls.send_results import Answered, Indeterminate, Rejected, Unsent, result_of
 from polychrome.dispatch.admission import Admission, Connection, ResolvedTool
-from polychrome.dispatch.approvals import ApprovalBroker, ApprovalRequest, Denied
+from polychrome.dispatch.approvals import ApprovalBroker
 from polychrome.dispatch.builtin_tools import BuiltinTools
 from polychrome.dispatch.context import CallContext, PageRead
 from polychrome.dispatch.journal import Journal

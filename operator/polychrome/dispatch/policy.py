@@ -9,12 +9,12 @@ from typing import NamedTuple
 from polychrome.api.names import Method
 from polychrome.api.rules import Rule
 from polychrome.calls import admission, features, policy
+from polychrome.calls.approval_requests import ApprovalRequest
 from polychrome.calls.policy import PolicyDecision, PolicyInput
 from polychrome.calls.request import Call
 from polychrome.catalog.expressions import Failure, Match
 from polychrome.catalog.tool import Tool
 from polychrome.dispatch.admission import Connection, ResolvedTool
-from polychrome.dispatch.approvals import ApprovalRequest
 from polychrome.dispatch.rules import RuleMatcher
 from polychrome.ledger import resource_links, rule_limits
 from polychrome.ledger.store import Ledger, partition_of
