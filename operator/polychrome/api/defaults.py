@@ -15,6 +15,8 @@ DRAIN_TIMEOUT = timedelta(seconds=65)
 KEY_RETENTION = timedelta(days=1)
 AUDIT_RETENTION = timedelta(days=30)
 AUDIT_MAX_EVENTS = 2_000_000
+SEARCH_LIMIT = 5
+MAX_SEARCH_LIMIT = 50
 SEARCH_MODEL = "Xenova/all-MiniLM-L6-v2"
 OIDC_SCOPES = ("openid", "email", "profile")
 LOGIN_PORT = 8767

@@ -104,6 +104,11 @@ def with_prefixed_uris(result: Result, call: Call, service: str) -> Result:
     return replace(result, structured_content=answer)
 
 
+def is_empty_listing(result: Result, tool: Tool) -> bool:
+    """Clients list resources as they connect, and an empty list must not taint them."""
+    return tool.method == Method.LIST_RESOURCES and result.structured_content == {"resources": []}
+
+
 def web_links(result: Result, call: Call, tool: Tool) -> list[str]:
     """Return the web addresses that a server's answer lists or links by itself."""
     answer: Any = {} if call.method == Method.CALL_TOOL else result.structured_content or {}

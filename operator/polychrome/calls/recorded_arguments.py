@@ -8,6 +8,7 @@ from typing import Any
 from polychrome.api.credentials import REDACTED, Redactor
 from polychrome.api.key_detection import is_opaque
 from polychrome.api.model import Json, Model
+from polychrome.calls.request import encode_arguments
 
 CUT = "[cut]"
 
@@ -45,8 +46,6 @@ _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]{1,256}@")
 _LABELS = ("name", "key", "Name", "Key")
 _VALUES = ("value", "Value", "data", "text", "new", "old")
 
-_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
-
 
 class RecordedArguments(Model):
     """A call's arguments, as the ledger keeps them."""
@@ -69,10 +68,10 @@ def record(arguments: Json, encoded: str, redact: Redactor, limit: int) -> Recor
     without_credentials = redact.in_json(arguments)
     if len(encoded) <= limit:
         masker = _Masker(limit)
-        text = _encode(masker.mask(without_credentials))
+        text = encode_arguments(masker.mask(without_credentials))
         if masker.room > 0 and len(text) <= limit:
             return RecordedArguments(text=text, redacted=text != encoded)
-    text = _encode(_shorten(without_credentials, limit))
+    text = encode_arguments(_shorten(without_credentials, limit))
     return RecordedArguments(text=text, redacted=REDACTED in text, cut=True)
 
 
@@ -130,14 +129,14 @@ class _Masker:
 def _shorten(arguments: Json, limit: int) -> Json:
     """Share `limit` among the arguments, so that a long one cannot push out the others."""
     members = islice(arguments.items(), limit // _MIN_MEMBER_BYTES)
-    smallest_first = sorted(members, key=lambda member: len(_encode(member)))
+    smallest_first = sorted(members, key=lambda member: len(encode_arguments(member)))
     kept, room = {}, limit - 1
     for index, (name, value) in enumerate(smallest_first):
         share = room // (len(smallest_first) - index)
         masker = _Masker(share + _LOOKAHEAD)
         ((name, value),) = masker.mask({name: value}).items()
         if masker.room <= 0 or _member_bytes(name, value) > share:
-            start = value if isinstance(value, str) else _encode(value)
+            start = value if isinstance(value, str) else encode_arguments(value)
             while start and (size := _member_bytes(name, start + CUT)) > share:
                 start = start[: len(start) * share // size]
             value = start + CUT
@@ -148,4 +147,4 @@ def _shorten(arguments: Json, limit: int) -> Json:
 
 def _member_bytes(name: str, value: Any) -> int:
     """The size of a member of an object, with the comma or brace that follows it."""
-    return len(_encode({name: value})) - 1
+    return len(encode_arguments({name: value})) - 1

@@ -22,7 +22,7 @@ MAX_USER_MESSAGE_LENGTH = 256 * 1024
 _MAX_DEPTH = 100
 _LABEL = re.compile(r"[!-~]([ -~]{0,254}[!-~])?")
 _encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False).encode
-_encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+encode_arguments = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class Call:
         vars(self).update(
             given=arguments,  # So that only one copy stays in memory.
             arguments=arguments,
-            encoded=_encode_sorted(arguments),
+            encoded=encode_arguments(arguments),
             conversation=self.conversation or self.caller.conversation,
         )
 

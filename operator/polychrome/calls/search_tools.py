@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from polychrome.api import defaults
 from polychrome.api.model import Json
 from polychrome.api.names import BUILTIN_PREFIX, Method
 from polychrome.calls.outcomes import Outcome, Refusal, Result
@@ -18,7 +19,12 @@ SEARCH_TOOL: Json = {
         "type": "object",
         "properties": {
             "query": {"type": "string", "description": "What you want to do, in plain words."},
-            "limit": {"type": "integer", "minimum": 1, "maximum": 50, "default": 5},
+            "limit": {
+                "type": "integer",
+                "minimum": 1,
+                "maximum": defaults.MAX_SEARCH_LIMIT,
+                "default": defaults.SEARCH_LIMIT,
+            },
         },
         "required": ["query"],
     },

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from polychrome.api import defaults
 from polychrome.api.errors import InvalidInput
 from polychrome.calls import pages, search_tools
 from polychrome.calls.outcomes import Outcome, Refusal, Result
@@ -15,7 +16,6 @@ from polychrome.dispatch.credentials import CallCredentials
 from polychrome.dispatch.discovery import Discovery
 from polychrome.ledger import pages as stored_pages
 from polychrome.ledger.store import Ledger
-from polychrome.search.ranker import DEFAULT_LIMIT
 
 
 class FoundPage(NamedTuple):
@@ -41,7 +41,7 @@ class BuiltinTools:
             limit = int(limit)
         try:
             best = await self.discovery.search(
-                call.caller, call.scope, query, DEFAULT_LIMIT if limit is None else limit
+                call.caller, call.scope, query, defaults.SEARCH_LIMIT if limit is None else limit
             )
         except InvalidInput as error:
             raise Refusal(Outcome.INVALID_ARGUMENTS, str(error)) from None

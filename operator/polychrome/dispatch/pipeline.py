@@ -293,11 +293,9 @@ class Pipeline:
         context.may_have_run = isinstance(sent, Answered | Indeterminate)
         if isinstance(sent, Unsent):
             raise _StartOver(sent)
-        # Clients list resources as they connect, and an empty list must not taint them.
         tool = connection.target.tool
-        context.has_server_result = isinstance(sent, Answered) and not (
-            tool.method == Method.LIST_RESOURCES
-            and sent.result.structured_content == {"resources": []}
+        context.has_server_result = isinstance(sent, Answered) and not features.is_empty_listing(
+            sent.result, tool
         )
         return result_of(sent, tool.service, read_only=tool.read_only)
 

@@ -18,7 +18,7 @@ from polychrome.dispatch.progress import ProgressCallback
 from polychrome.harness.registry import Registry
 from polychrome.kube import auth
 from polychrome.ledger.store import open_ledger
-from polychrome.search.ranker import DEFAULT_LIMIT, Shortlist
+from polychrome.search.ranker import Shortlist
 
 _DRAIN_SECONDS = 30
 
@@ -85,7 +85,7 @@ class Dispatcher:
         return Toolset(await self._engine.list_tools(self._caller, scope), withheld)
 
     async def shortlist(
-        self, query: str, enable: Iterable[str] = (), limit: int = DEFAULT_LIMIT
+        self, query: str, enable: Iterable[str] = (), limit: int = defaults.SEARCH_LIMIT
     ) -> Shortlist:
         """The few of `tools(enable)` that best fit a request."""
         return await self._engine.search(self._caller, self._scope(enable), query, limit)

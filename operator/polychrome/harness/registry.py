@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from typing import Self
 
+from polychrome.api import defaults
 from polychrome.api.credentials import Headers
 from polychrome.api.errors import ServiceUnavailable, UnknownService
 from polychrome.api.names import Reason
@@ -25,7 +26,7 @@ from polychrome.kube.login import Target
 from polychrome.kube.secrets import read_credentials
 from polychrome.net.egress import Egress
 from polychrome.runtime.tasks import Background
-from polychrome.search.ranker import DEFAULT_LIMIT, Ranker, Shortlist
+from polychrome.search.ranker import Ranker, Shortlist
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Registry:
         return resolve(self._resolved_services, self.namespace, self._scope(enable).enable)
 
     async def shortlist(
-        self, query: str, enable: Iterable[str] = (), limit: int = DEFAULT_LIMIT
+        self, query: str, enable: Iterable[str] = (), limit: int = defaults.SEARCH_LIMIT
     ) -> Shortlist:
         """The few of `tools(enable)` that best fit a request."""
         available = [tool for tool in self.tools(enable) if tool.available]

@@ -27,8 +27,6 @@ _Key: TypeAlias = tuple[str, str | None]
 
 NO_MODEL = "none"
 MAX_QUERY = 2000
-DEFAULT_LIMIT = 5
-MAX_LIMIT = 50
 
 _MAX_TEXT = 8000
 _MAX_EXAMPLES = 16
@@ -70,8 +68,10 @@ def check_query(query: object, limit: object) -> None:
         raise InvalidInput(
             f"The query must say what you want to do, in 1 to {MAX_QUERY} characters."
         )
-    if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
-        raise InvalidInput(f"The limit must be a whole number from 1 to {MAX_LIMIT}.")
+    if type(limit) is not int or not 1 <= limit <= defaults.MAX_SEARCH_LIMIT:
+        raise InvalidInput(
+            f"The limit must be a whole number from 1 to {defaults.MAX_SEARCH_LIMIT}."
+        )
 
 
 class Ranker:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from polychrome.api import defaults
 from polychrome.api.errors import Forbidden
 from polychrome.api.model import Json
 from polychrome.api.toolservice import ToolService
@@ -76,9 +77,9 @@ async def tools(
 async def _ranked(query: str, tools: Iterable[Tool], limit: int | None) -> list[Tool]:
     # Only --query needs these, and they are slow to import.
     from polychrome.dispatch.vector_store import LedgerVectors
-    from polychrome.search.ranker import DEFAULT_LIMIT, Ranker
+    from polychrome.search.ranker import Ranker
 
-    limit = DEFAULT_LIMIT if limit is None else limit
+    limit = defaults.SEARCH_LIMIT if limit is None else limit
     ranker = Ranker(store=LedgerVectors())
     with progress("Ranking"):
         best = await ranker.shortlist(query, [tool for tool in tools if tool.available], limit)
