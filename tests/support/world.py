@@ -152,7 +152,7 @@ class World:
 
     async def writes(self):
         async with open_ledger(self.ledger, read_only=True) as ledger:
-            return (await ledger.search(lambda db: writes.page(db, None, None, None, "")))["calls"]
+            return (await ledger.query(lambda db: writes.page(db, None, None, None, "")))["calls"]
 
     async def token(self, account, verbs):
         await self.space.account(account, toolservices=verbs)

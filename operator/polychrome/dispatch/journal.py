@@ -73,10 +73,8 @@ class Journal:
         """Record a write as being sent. If it is a duplicate, return the earlier result instead."""
         if context.journal.recorded:
             return None
-        claim, event = (
-            IdempotencyKeys.of(context.call, tool),
-            context.audit_event(Result(Outcome.IN_FLIGHT, [])),
-        )
+        claim = IdempotencyKeys.of(context.call, tool)
+        event = context.audit_event(Result(Outcome.IN_FLIGHT, []))
         write = Write(event=event, claim=claim, output_schema=tool.descriptor.output_schema)
         context.journal.recorded = True  # A commit that seems to fail may have gone through.
         replay = await self._check_duplicate(context, tool, claim, write)

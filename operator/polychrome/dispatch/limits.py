@@ -61,14 +61,14 @@ class KeyedCounter:
 class _Counting:
     """Counts one item for the length of a `with` block."""
 
-    def __init__(self, tally: KeyedCounter, key: Hashable) -> None:
-        self._tally, self._key = tally, key
+    def __init__(self, counter: KeyedCounter, key: Hashable) -> None:
+        self._counter, self._key = counter, key
 
     def __enter__(self) -> None:
-        self._tally.add(self._key)
+        self._counter.add(self._key)
 
     def __exit__(self, *_: object) -> None:
-        self._tally.remove(self._key)
+        self._counter.remove(self._key)
 
 
 class Quota(KeyedCounter):

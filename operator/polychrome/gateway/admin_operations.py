@@ -108,7 +108,7 @@ class AdminOperations:
 
     async def calls(self, admin: AdminCaller, query: CallsQuery) -> Json:
         wanted = query.state, query.id, query.after or ""
-        return await self.ledger.search(lambda db: writes.page(db, admin.namespace, *wanted))
+        return await self.ledger.query(lambda db: writes.page(db, admin.namespace, *wanted))
 
     async def resolve(self, admin: AdminCaller, request: Resolution) -> Json:
         write = await self.ledger.read(
@@ -119,12 +119,10 @@ class AdminOperations:
         check_resolver(write, admin.caller.name)
         outcome = await self._checked_result(admin, write, request.outcome())
         by = admin.caller.name, admin.granted_by or ""
-        write_or_error = await self.ledger.write(
-            lambda db: writes.resolve(db, request, outcome, *by)
-        )
-        if isinstance(write_or_error, Declined):
-            raise write_or_error
-        return write_or_error.to_json()
+        receipt = await self.ledger.write(lambda db: writes.resolve(db, request, outcome, *by))
+        if isinstance(receipt, Declined):
+            raise receipt
+        return receipt.to_json()
 
     async def delegate(self, admin: AdminCaller, request: delegation.DelegationRequest) -> Json:
         everything = Scope(
@@ -134,10 +132,8 @@ class AdminOperations:
         created, token = delegation.mint(
             admin.caller, admin.namespace, request, usable, time.time()
         )
-        event, parent = (
-            _event(admin, AdminAction.DELEGATED, created),
-            delegation.delegation_id_of(admin.caller),
-        )
+        event = _event(admin, AdminAction.DELEGATED, created)
+        parent = delegation.delegation_id_of(admin.caller)
         if not await self.ledger.write(lambda db: delegations.add(db, created, parent, event)):
             raise Declined("denied", "Your own token has just been revoked.")
         expires = format_time(datetime.fromtimestamp(created.expires, UTC))
@@ -190,9 +186,9 @@ class AdminOperations:
         return outcome
 
 
-def _event(admin: AdminCaller, act: AdminAction, about: delegation.Delegation) -> AuditEvent:
+def _event(admin: AdminCaller, action: AdminAction, about: delegation.Delegation) -> AuditEvent:
     return admin_event(
-        act,
+        action,
         admin.namespace,
         admin.caller.name,
         granted_by=admin.granted_by,

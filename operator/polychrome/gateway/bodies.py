@@ -103,10 +103,8 @@ class BodyReader:
 
     async def _authorize_large(self, request_context: RequestContext) -> None:
         caller, namespace = request_context.caller, request_context.route.scope.namespace
-        authorizer, services = (
-            self._engine.authorizer,
-            list(self._engine.service_cache.of(namespace).values()),
-        )
+        authorizer = self._engine.authorizer
+        services = list(self._engine.service_cache.of(namespace).values())
         try:
             self._engine.rate_limiter.charge(caller, peek=True)
             if request_context.route.admin:

@@ -102,16 +102,13 @@ class RegistryAPI:
         return {"servers": entries, "metadata": {"count": len(page), **more}}
 
     async def _usable(self, request_context: RequestContext) -> dict[str, ToolService]:
-        namespace, authorizer = (
-            request_context.route.scope.namespace,
-            self.engine.authorizer,
-        )
+        namespace = request_context.route.scope.namespace
         self.engine.service_cache.check_current(namespace)
         resolved_services = list(self.engine.service_cache.of(namespace).values())
         names = registry_names([resolved.service for resolved in resolved_services])
         usable = zip(
             resolved_services,
-            await authorizer.usable(request_context.caller, resolved_services),
+            await self.engine.authorizer.usable(request_context.caller, resolved_services),
             strict=True,
         )
         return {

@@ -15,7 +15,7 @@ from polychrome.api.errors import InvalidInput
 from polychrome.calls.request import Caller, Scope, check_identifier
 from polychrome.runtime.transfer import Transfer
 
-REQUEST_CONTEXT = "polychrome.visit"
+REQUEST_CONTEXT = "polychrome.request_context"
 
 _PARAMETERS = {"enable", "tools", "conversation", "mode", "wait"}
 _MAX_GLOBS = 100

@@ -85,9 +85,8 @@ async def run(settings: Settings) -> NoReturn:
     metrics, loop = Metrics(), asyncio.get_running_loop()
     async with AsyncExitStack() as stack:
         stack.enter_context(exporting("polychrome-gateway"))
-        port = stack.enter_context(
-            listening_socket(*settings.listen)
-        )  # First, to fail early if it is in use.
+        # First, to fail early if the port is in use.
+        listener = stack.enter_context(listening_socket(*settings.listen))
         enter = stack.enter_async_context
         cluster = await enter(connect(settings.target, observe=metrics.count_request))
         ledger = await enter(open_ledger(settings.ledger))
@@ -183,7 +182,7 @@ async def run(settings: Settings) -> NoReturn:
         await enter(
             serve_http(
                 with_cors(app),
-                port,
+                listener,
                 tls=tls,
                 drain=int(settings.drain_timeout),
                 max_connections=MAX_CONNECTIONS,

@@ -84,9 +84,9 @@ async def open_ledger(url: str, *, read_only: bool = False) -> AsyncIterator["Le
 
 
 class Ledger:
-    """An open ledger. `read`, `write` and `search` each run a function in a transaction.
+    """An open ledger. `read`, `write` and `query` each run a function in a transaction.
 
-    `search` has its own connection, so that a slow query does not delay calls.
+    `query` has its own connection, so that a slow one does not delay calls.
     """
 
     def __init__(self, url: str, *, read_only: bool) -> None:
@@ -96,7 +96,7 @@ class Ledger:
         self._queries = Database(
             partial(driver_for, url, read_only=True), migrating=False, timeout=60
         )
-        self.read, self.write, self.search = self._calls.read, self._calls.write, self._queries.read
+        self.read, self.write, self.query = self._calls.read, self._calls.write, self._queries.read
 
     @property
     def problem(self) -> str | None:
@@ -139,10 +139,8 @@ class Ledger:
     ) -> list[Json]:
         """Count in short transactions, so that memory stays small and other queries get a turn."""
         start, end = await self._queries.read(partial(audit.chain, namespace=namespace))
-        groups, totals = (
-            partial(audit_queries.groups, namespace=namespace, filters=wanted, by=by),
-            Totals(),
-        )
+        groups = partial(audit_queries.groups, namespace=namespace, filters=wanted, by=by)
+        totals = Totals()
         for after in range(start.seq, end.seq, _EVENTS_PER_COUNT):
             last = min(after + _EVENTS_PER_COUNT, end.seq)
             for group in await self._queries.read(partial(groups, after=after, last=last)):

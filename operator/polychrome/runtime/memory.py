@@ -43,10 +43,8 @@ class Reservation:
             return
         self.growing = True
         if await self._budget.acquire(self, size) or self.size >= self._next_checkpoint:
-            self._next_checkpoint, self.stalls_at = (
-                self.size + _MIB,
-                time.monotonic() + _SECONDS_PER_MIB,
-            )
+            self._next_checkpoint = self.size + _MIB
+            self.stalls_at = time.monotonic() + _SECONDS_PER_MIB
 
     def has_room(self, size: int) -> bool:
         """Return whether growing by `size` bytes would surely not wait."""
@@ -168,9 +166,8 @@ class MemoryBudget:
             if self._by_owner[owner] - size <= self._share // 4:
                 share_exempt.append(max(reservations, key=_size))
                 inactive -= size
-        return set(share_exempt), max(
-            share_exempt, key=_size
-        ) if share_exempt and inactive <= self._total else None
+        has_room = share_exempt and inactive <= self._total
+        return set(share_exempt), max(share_exempt, key=_size) if has_room else None
 
     def _grant(self) -> None:
         """Wake each waiting reservation that now fits."""

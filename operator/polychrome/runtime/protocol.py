@@ -165,9 +165,8 @@ class HTTPConnection(HttpToolsProtocol):
         if not self.transport or self.transport.is_closing():
             self.abort()
         elif self._transfers and not self._in_body:
-            self._deadline = (
-                time.monotonic() + HEAD_SECONDS
-            )  # The request is queued behind another request.
+            # The request is queued behind another request.
+            self._deadline = time.monotonic() + HEAD_SECONDS
         else:
             self._refuse(
                 HTTPStatus.REQUEST_TIMEOUT,

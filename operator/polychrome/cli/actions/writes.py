@@ -35,7 +35,7 @@ def list_writes(
             async with open_ledger(ledger, read_only=True) as store:
                 filters = cluster_options.namespace, State(state) if state else None, id
                 return await _read_all_pages(
-                    lambda after: store.search(lambda db: writes.page(db, *filters, after))
+                    lambda after: store.query(lambda db: writes.page(db, *filters, after))
                 )
         async with Gateway(cluster_options, gateway_options).connect(ADMIN_PATH) as client:
             return await _read_all_pages(

@@ -40,7 +40,7 @@ async def list_events(request: Request) -> Response:
                 before=int(before[:18]) if before.isdecimal() else _AFTER_ALL,
                 limit=EVENTS_PER_PAGE + 1,
             )
-            events = await ledger.search(newest)
+            events = await ledger.query(newest)
         except InvalidInput as error:
             problem = str(error)
     return await page(
