@@ -39,9 +39,12 @@ class ServiceCache(Informer[ResolvedService]):
     async def keep_indexing(self) -> NoReturn:
         """Once search is in use, index every tool ahead of need. Until then no model is loaded."""
         await self.ranker.in_use.wait()
+        indexed: dict[str, ResolvedService] = {}
         while True:
             changed = self.next_change()
-            await self.ranker.index(await asyncio.to_thread(_offered_by, list(self)))
+            earlier, indexed = indexed, {each.service.metadata.uid: each for each in self}
+            new = [each for uid, each in indexed.items() if earlier.get(uid) is not each]
+            await self.ranker.index(await asyncio.to_thread(_offered_by, new))
             await changed.wait()
             await asyncio.sleep(_FORGET_SECONDS)
 
