@@ -172,4 +172,7 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     gc.freeze()
     # Collect less often: most young objects belong to running calls, and are not yet garbage.
     gc.set_threshold(10_000)
+    # Freeing one large block raises glibc's thresholds to its size. Otherwise each large result's
+    # buffers go back to the kernel, and faulting them in again takes a third of the call.
+    bytes(4 * 2**20)
     uvloop.run(run_with_signal_handlers())
