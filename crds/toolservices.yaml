@@ -997,7 +997,8 @@ spec:
               conditions:
                 description: '`Ready`: the service is healthy, and the catalog is frozen for `spec.version`.
                   `Drifted`: the server''s tools differ from the frozen ones. `Classified`: the model
-                  classifier, if there is one, has classified every tool.'
+                  classifier, if there is one, has classified every tool. `RulesValid`: every rule compiles,
+                  if there are rules.'
                 items:
                   description: A standard Kubernetes status condition.
                   properties:

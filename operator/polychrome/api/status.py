@@ -248,7 +248,7 @@ class ToolServiceStatus(Model):
         description="`Ready`: the service is healthy, and the catalog is frozen for"
         " `spec.version`. `Drifted`: the server's tools differ from the frozen ones."
         " `Classified`: the model classifier, if there is one, has classified every"
-        " tool.",
+        " tool. `RulesValid`: every rule compiles, if there are rules.",
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     observed_generation: int = Field(
