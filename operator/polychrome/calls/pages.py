@@ -74,8 +74,7 @@ def paginate(
     result: Result, call: Call, resolved: ResolvedService, tool: Tool, budget: int, now: float
 ) -> Pagination:
     """Fit `result` into `budget` bytes, moving excess text to later pages."""
-    parts = [result.content, result.structured_content, result.meta]
-    if not result.structure_left_out and len(encode(parts)) <= budget:
+    if not result.structure_left_out and _fits(result, budget):
         return Pagination(result)
     result = replace(result, content=[_resource_as_text(block, budget) for block in result.content])
     non_text = [block for block in result.content if block["type"] != "text"]
@@ -113,6 +112,13 @@ def paginate(
         pages=1 + len(rest),
     )
     return Pagination(_with_cursor(first, paged_result, 1, call, now), paged_result, tuple(rest))
+
+
+def _fits(result: Result, budget: int) -> bool:
+    # A text that is plainly too long is not encoded, which would take as much memory again.
+    if sum(len(block.get("text", "")) for block in result.content) > budget:
+        return False
+    return len(encode([result.content, result.structured_content, result.meta])) <= budget
 
 
 def parse_cursor(call: Call, now: float) -> Cursor:

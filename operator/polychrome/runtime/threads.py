@@ -15,12 +15,14 @@ class WorkerThread:
     """Runs functions in order, for half the CPU of `run_in_executor` and its second future."""
 
     def __init__(self, name: str) -> None:
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[asyncio.Future[Any], Callable[[], Any]] | None] = (
+            SimpleQueue()
+        )
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
     def run(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put(partial(_run, done, function, arguments))
+        self._jobs.put((done, partial(function, *arguments)))
         return done
 
     def stop(self) -> None:
@@ -28,14 +30,20 @@ class WorkerThread:
 
     def _work(self) -> None:
         while job := self._jobs.get():
-            job()
-            del job  # It would keep its arguments in memory until the next one.
+            done, settle = job[0], _run(*job)
+            del job  # Its arguments may be large, and the loop counts them as freed once it hears.
+            with suppress(RuntimeError):  # The loop has been closed.
+                done.get_loop().call_soon_threadsafe(_unless_cancelled, done, settle)
+            del done, settle
 
 
-def _run(done: asyncio.Future[T], function: Callable[..., T], arguments: tuple[Any, ...]) -> None:
+def _run(done: asyncio.Future[T], function: Callable[[], T]) -> Callable[[], None]:
     try:
-        settle = partial(done.set_result, function(*arguments))
+        return partial(done.set_result, function())
     except Exception as error:
-        settle = partial(done.set_exception, error)
-    with suppress(RuntimeError):  # The loop has been closed.
-        done.get_loop().call_soon_threadsafe(lambda: done.cancelled() or settle())
+        return partial(done.set_exception, error)
+
+
+def _unless_cancelled(done: asyncio.Future[Any], settle: Callable[[], None]) -> None:
+    if not done.cancelled():
+        settle()
