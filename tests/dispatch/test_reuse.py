@@ -1,8 +1,10 @@
 """What one call leaves for the next: connections, and what is known about a server."""
 
+import asyncio
+
 import pytest
 
-from tests.support.space import BEARER
+from tests.support.space import BEARER, eventually
 
 
 @pytest.fixture
@@ -35,6 +37,34 @@ async def test_only_a_read_takes_a_connection_that_the_server_may_be_closing(fro
 async def test_a_read_survives_a_connection_that_closes_under_it(frontend, server):
     agent, server.hangs_up = await frontend(), True
     assert [await agent.outcome("s__read") for _ in range(3)] == ["Succeeded"] * 3
+
+
+async def test_a_read_is_repeated_only_once_however_many_old_connections_there_are(world, server):
+    agent, released = await world.frontend("library"), server.hold_calls()
+    calls = asyncio.gather(*(agent.outcome("s__read") for _ in range(5)))
+    await eventually(lambda: len(server.calls) == 5)
+    released.set()
+    await calls
+    server.hangs_up = True
+    assert await agent.outcome("s__read") == "Succeeded"
+    assert len(server.ports) == 5 + 2
+
+
+async def test_a_later_caller_waits_only_once_for_a_remote_that_hangs(world, serve):
+    first, second = await world.service(tools=["a"], timeout="1s"), await serve("a")
+    await world.space.patch("s", remotes=[first.remote, second.remote])
+    gateway, asked = await world.frontend("gateway"), []
+    await gateway.call("s__a")
+
+    async def hang(_, message):
+        asked.append(message.get("method"))
+        await released.wait()
+
+    released, first.fault = asyncio.Event(), hang
+    outcome = await gateway.outcome("s__a", token=await world.token("two", "use"))
+    released.set()
+    assert (outcome, len(second.calls)) == ("Succeeded", 1)
+    assert [each for each in asked if each != "subscriptions/listen"] == ["tools/list"]
 
 
 async def test_a_later_caller_lists_once_and_still_notices_drift(world):
