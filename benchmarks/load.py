@@ -82,7 +82,7 @@ class Client:
         message = {"id": next(self._ids), "method": method, "params": params}
         body = await self._post(message, {name: value for name, value in routing.items() if value})
         if not body.lstrip().startswith(b"{"):
-            body = body.rpartition(b"data:")[2].partition(b"\n")[0]
+            body = body.rpartition(b"\ndata:")[2].partition(b"\n")[0]
         reply = json.loads(body)
         assert "result" in reply, reply
         return reply["result"]

@@ -12,6 +12,7 @@ import json
 import ssl
 import sys
 import uuid
+from pathlib import Path
 
 import uvloop
 from aiohttp import web
@@ -59,6 +60,8 @@ def _listing(size):
         _callable("destroy", destructiveHint=True),
         _callable("read_checked", readOnlyHint=True) | {"inputSchema": _WITH_REF},
         _callable("read_large", readOnlyHint=True),
+        _callable("read_source", readOnlyHint=True),
+        _callable("read_rows", readOnlyHint=True),
         _callable("read_outside", readOnlyHint=True, openWorldHint=True),
     ]
     return listing_of([*tools, *map(_tool, range(size - len(tools)))])
@@ -87,6 +90,14 @@ _RESULTS["read_outside"] = _RESULTS["tools/call"] | {"structuredContent": {"rows
 _RESULTS["read_large"] = _RESULTS["tools/call"] | {
     "content": [{"type": "text", "text": text} for text in (ANSWER, _LONG_TEXT)]
 }
+SOURCE = "".join(
+    each.read_text() for each in sorted(Path(json.__file__).parents[1].glob("[a-f]*.py"))
+)[:1_000_000].replace("@@", "")
+"""Real text: some of Python's own modules."""
+_RESULTS["read_source"] = _RESULTS["tools/call"] | {
+    "content": [{"type": "text", "text": text} for text in (ANSWER, SOURCE)]
+}
+_RESULTS["read_rows"] = _RESULTS["tools/call"] | {"structuredContent": {"rows": _ROWS * 50}}
 _ENCODED = {method: json.dumps(result) for method, result in _RESULTS.items()}
 
 

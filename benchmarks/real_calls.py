@@ -11,6 +11,7 @@ import yaml
 from benchmarks.endpoints import start_forwarder
 from benchmarks.environment import AUTH, HERE, environment
 from benchmarks.load import MCP_2025, MCP_2026, Endpoint, connected, timed
+from benchmarks.mock_servers import SOURCE
 from benchmarks.rivals import RIVALS
 from polychrome.dev.accounts import grant
 from polychrome.dev.processes import Processes, free_port
@@ -44,6 +45,7 @@ class Case:
     ledger: str = "SQLite"
     callers: int = 1
     pause: float = 0
+    argument_bytes: int = 0
     first: bool = False
     """Each call is by a new caller, and follows that caller's handshake."""
 
@@ -57,6 +59,10 @@ CASES = {
     "A lone read with a `traceparent`": Case("read", TRACED),
     "A lone read with `$ref` and a pattern": Case("read_checked"),
     "A 1 MB result": Case("read_large"),
+    "A caller's first call, with MCP 2025": Case("read", protocol=MCP_2025, first=True),
+    "1 MB of source code, with MCP 2025": Case("read_source", protocol=MCP_2025),
+    "1 MB of structured content": Case("read_rows"),
+    "A write of 200 kB of source code": Case("write", argument_bytes=200_000),
     "200 callers, all at once": Case("read_outside", TRACED, MCP_2025, True, "PostgreSQL", 200),
 }
 
@@ -167,8 +173,10 @@ async def _work(stack, setting, endpoint, case, *, signs_in):
     def connect():
         return connected(endpoint, case.protocol, setting.new_token() if signs_in else None)
 
+    arguments = ARGUMENTS | ({"text": SOURCE[: case.argument_bytes]} if case.argument_bytes else {})
+
     async def call(client):
-        await client.call(case.tool, USER_MESSAGE | (case.meta or {}), ARGUMENTS)
+        await client.call(case.tool, USER_MESSAGE | (case.meta or {}), arguments)
         await asyncio.sleep(case.pause)
 
     async def first_call():
