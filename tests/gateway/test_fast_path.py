@@ -22,6 +22,7 @@ RESULTS = [
     {"content": [], "isError": True},
     {"content": [], "structuredContent": {"a": None, "b": [1.5, 2**70]}, "_meta": {"x/y": None}},
     {"content": [], "structuredContent": [1, None]},
+    {"content": [], "structuredContent": {"a": [float("nan"), float("inf"), 1e22, -0.0]}},
     {"content": [{"type": "image", "data": "AA==", "mimeType": "image/png", "_meta": {"a": 1}}]},
     {"content": [{"type": "resource_link", "uri": "a://b", "name": "n", "icons": [{"src": "c"}]}]},
     {"content": [{"type": "resource", "resource": {"uri": "a://b", "text": "t"}}]},

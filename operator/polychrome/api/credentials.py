@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from pydantic_core import to_json
+import msgspec
 
 from polychrome.api.json_size import few_strings
 from polychrome.api.key_detection import (
@@ -20,6 +20,8 @@ from polychrome.api.key_detection import (
 )
 
 REDACTED = "[redacted]"
+
+_to_json = msgspec.json.Encoder(enc_hook=str).encode  # The hook is for subclasses of `str`.
 
 
 def is_header_value(text: str) -> bool:
@@ -76,12 +78,12 @@ class Redactor:
         if (strings := few_strings(value)) is not None:
             return any(pattern in text for text in strings for pattern in self._patterns)
         # Searching many values as one text is a hundred times faster than walking them.
-        whole = to_json(value)
+        whole = _to_json(value)
         return any(pattern in whole for pattern in self._json_patterns)
 
     @cached_property
     def _json_patterns(self) -> list[bytes]:
-        return [to_json(pattern)[1:-1] for pattern in self._patterns]
+        return [_to_json(pattern)[1:-1] for pattern in self._patterns]
 
     def _walk(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -7,7 +7,7 @@ _OTHER_BYTES = bytes(set(range(256)) - {*_SEPARATORS, *b'"'})
 _NOT_SEPARATORS = bytes(set(range(256)) - {*_SEPARATORS})
 _CHUNK_BYTES = 2**16
 _FEW_VALUES = 64
-_SLACK_BYTES = 2**18
+_SLACK_BYTES = 2**20
 
 VALUE_BYTES = 32
 """The bytes that a memory budget charges for each key or value.
@@ -31,11 +31,14 @@ def count_values(data: bytes) -> int:
     return found
 
 
-def bound_values(data: bytes) -> int:
-    """Like `count_values`, but quicker on prose, or on a short text, where it may give more."""
+def bound_values(data: bytes, limit: int) -> int:
+    """Like `count_values`, but quicker on prose or a short text, where it may give more.
+
+    A number above `limit` is exact.
+    """
     with_strings = len(data.translate(None, _NOT_SEPARATORS))
     is_close = with_strings * VALUE_BYTES <= max(len(data), _SLACK_BYTES)
-    return with_strings if is_close else count_values(data)
+    return with_strings if is_close and with_strings <= limit else count_values(data)
 
 
 def wide_character_bytes(data: bytes) -> int:

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from polychrome.api.errors import InvalidInput
 from polychrome.api.names import ACCOUNT_PREFIX, OIDC_PREFIX, Method
+from polychrome.catalog.digests import sha256
 from polychrome.catalog.naming import may_own
 from polychrome.catalog.resolved import ResolvedService
 from polychrome.catalog.schemas import deeper_than
@@ -150,16 +151,19 @@ class Call:
     """A copy of `given`, so that the caller cannot change the arguments after approval."""
     encoded: str = field(init=False, repr=False, compare=False)
     """The arguments as ASCII JSON, with sorted keys."""
+    arguments_digest: str = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         check_identifier("A conversation's id", self.conversation)
         check_identifier("An idempotency key", self.idempotency_key)
         _check_user_message(self.user_message)
         arguments = checked_arguments(self.given)
+        encoded = encode_arguments(arguments)
         vars(self).update(
             given=arguments,  # So that only one copy stays in memory.
             arguments=arguments,
-            encoded=encode_arguments(arguments),
+            encoded=encoded,
+            arguments_digest=sha256(encoded.encode()),
             conversation=self.conversation or self.caller.conversation,
         )
 

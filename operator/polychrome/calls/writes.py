@@ -73,7 +73,7 @@ class IdempotencyKeys(Model):
     @classmethod
     def of(cls, call: Call, tool: Tool) -> "IdempotencyKeys":
         scope = [call.scope.namespace, call.caller.name, tool.service, tool.tool]
-        arguments = sha256(call.encoded.encode())
+        arguments = call.arguments_digest
         key = sha256(canonical([*scope, call.idempotency_key]).encode())
         # Sub-agents count by name, so that a retry with a new token still matches.
         sub_agents = [link.rpartition("/")[0] for link in call.caller.delegation]

@@ -115,7 +115,9 @@ async def parse_message(data: bytes, read_limit: ReadLimit) -> Json:
     # The worst case fits, and measuring a long text is far quicker once it is parsed.
     message = _parse(data)
     if (strings := few_strings(message)) is None:
-        await read_limit.reserve_for_parsing(bound_values(data), wide_character_bytes(data))
+        await read_limit.reserve_for_parsing(
+            bound_values(data, MAX_VALUES), wide_character_bytes(data)
+        )
     else:
         wider_by = sum(map(sys.getsizeof, strings)) - len(data)
         await read_limit.reserve_for_parsing(0, max(wider_by, 0))
@@ -124,7 +126,7 @@ async def parse_message(data: bytes, read_limit: ReadLimit) -> Json:
 
 async def _reserve_and_parse(data: bytes, read_limit: ReadLimit) -> Json:
     await read_limit.reserve_for_parsing(0, wide_character_bytes(data))
-    values, structured = bound_values(data), None
+    values, structured = bound_values(data, MAX_VALUES), None
     if values > MAX_VALUES or len(data) > _MAX_STRUCTURED_BYTES:
         data, structured = _extract_structured_content(data, too_many_values=values > MAX_VALUES)
         values = count_values(data)

@@ -17,7 +17,6 @@ from polychrome.calls.outcomes import Result
 from polychrome.calls.pages import PagedResult
 from polychrome.calls.policy import UNGATED, PolicyDecision
 from polychrome.calls.request import Call
-from polychrome.catalog.digests import sha256
 from polychrome.dispatch.admission import ResolvedTool
 from polychrome.dispatch.progress import ProgressRelay
 from polychrome.runtime.memory import Reservation
@@ -126,7 +125,7 @@ class CallContext:
             version=resolved.service.status.observed_version if resolved else None,
             tool=tool.tool if tool else excerpt(call.name, 128),
             tool_digest=tool.descriptor.digest if tool else None,
-            arguments_digest=sha256(call.encoded.encode()),
+            arguments_digest=call.arguments_digest,
             approval=signed.approval.name if signed else unconsumed,
             delegation=call.caller.delegation or None,
             subject=result.original,

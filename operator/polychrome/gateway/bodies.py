@@ -6,7 +6,7 @@ from http import HTTPStatus
 from starlette.types import Receive
 
 from polychrome.api.errors import ClusterError
-from polychrome.api.json_size import VALUE_BYTES, count_values, wide_character_bytes
+from polychrome.api.json_size import VALUE_BYTES, bound_values, wide_character_bytes
 from polychrome.calls.outcomes import Refusal
 from polychrome.catalog.limits import KIB, MIB
 from polychrome.dispatch.engine import Engine
@@ -91,7 +91,7 @@ class BodyReader:
             more = message["more_body"]
         whole = bytes(body)
         body.clear()
-        if (values := count_values(whole)) > MAX_VALUES:
+        if (values := bound_values(whole, MAX_VALUES)) > MAX_VALUES:
             raise _too_large(f"{MAX_VALUES:,} JSON keys and values")
         await _grow(reservation, 2 * VALUE_BYTES * values + wide_character_bytes(whole))
         reservation.stop_growing()

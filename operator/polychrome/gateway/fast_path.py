@@ -37,6 +37,7 @@ from polychrome.runtime.transfer import Transfer
 log = logging.getLogger(__name__)
 
 _METHOD = "tools/call"
+_STRUCTURED = "structuredContent"
 _ACCEPTS = {
     f"{first},{space}{second}"
     for first, second in ((JSON, EVENT_STREAM), (EVENT_STREAM, JSON))
@@ -152,7 +153,7 @@ class FastPath:
         result = await self._tools.run(
             parsed.call, parsed.protocol, parsed.session, parsed.id, parsed.transfer, report
         )
-        result = methods.serialize_server_result(_METHOD, parsed.protocol, result)
+        result = _serialized(result, parsed.protocol)
         if parsed.protocol in MODERN_PROTOCOL_VERSIONS:
             result["_meta"] |= self._stamp
         return result
@@ -164,6 +165,14 @@ class FastPath:
             await asyncio.sleep(_PING_SECONDS)
             for reply in earlier & self._waiting:
                 reply.ping()
+
+
+def _serialized(result: Json, protocol: str) -> Json:
+    """Structured content is already JSON, and the SDK would spend most of its time copying it."""
+    if not isinstance(structured := result.get(_STRUCTURED), dict):
+        return methods.serialize_server_result(_METHOD, protocol, result)
+    rest = methods.serialize_server_result(_METHOD, protocol, result | {_STRUCTURED: {}})
+    return rest | {_STRUCTURED: structured} if _STRUCTURED in rest else rest
 
 
 async def _report(
