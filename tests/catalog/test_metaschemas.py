@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from polychrome.catalog.metaschemas import validator_of
+from polychrome.catalog.metaschemas import first_error
 
-DIALECTS = [getattr(jsonschema, f"Draft{n}Validator") for n in (4, 6, 7, 201909, 202012)]
+DIALECTS = [getattr(jsonschema, f"Draft{n}Validator") for n in (3, 4, 6, 7, 201909, 202012)]
 KEYWORDS = st.sampled_from(
     [
         *("type", "properties", "items", "prefixItems", "required", "enum", "anyOf", "not", "$ref"),
@@ -25,4 +25,4 @@ VALUES = st.recursive(
 @given(st.dictionaries(KEYWORDS, VALUES, min_size=1, max_size=2))
 def test_the_validator_agrees_with_jsonschema(dialect, keywords):
     schema = {"$schema": dialect.META_SCHEMA["$schema"], "properties": {"p": keywords}}
-    assert validator_of(schema).is_valid(schema) == dialect(dialect.META_SCHEMA).is_valid(schema)
+    assert (first_error(schema) is None) == dialect(dialect.META_SCHEMA).is_valid(schema)

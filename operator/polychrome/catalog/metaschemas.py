@@ -1,14 +1,16 @@
-"""Validators that check a JSON Schema against the metaschema of its dialect.
+"""Checking a JSON Schema against the metaschema of its dialect.
 
-jsonschema's own `check_schema` resolves a dozen references for every subschema, which takes many
-seconds for a large catalog. These validators apply the same rules, with the references resolved
-once.
+jsonschema-rs accepts most schemas quickly. jsonschema decides on the rest, because jsonschema-rs
+has no draft 3, and holds the GIL while it copies the schema into each level of an error.
+
+Formats are not checked, because servers write patterns in many syntaxes.
 """
 
 import functools
 from typing import Any
 
-from jsonschema import Draft202012Validator
+import jsonschema_rs
+from jsonschema import Draft3Validator, Draft202012Validator, ValidationError
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from jsonschema_specifications import REGISTRY
@@ -19,16 +21,22 @@ _TO_ROOT = ({"$dynamicRef": "#meta"}, {"$recursiveRef": "#"}, {"$ref": "#"})
 _IDENTITY = ("$schema", "$id", "id", "$dynamicAnchor", "$recursiveAnchor", "$ref")
 
 
-def validator_of(schema: Json) -> Validator:
-    """Return the validator for the schema's dialect.
+def first_error(schema: Json) -> ValidationError | None:
+    """Return why the schema is invalid, or None. Raise ValueError if `$schema` is not a URI."""
+    dialect = validator_for(schema, default=Draft202012Validator)
+    if dialect is not Draft3Validator and _fast_validator(dialect).is_valid(schema):
+        return None
+    return next(iter(_validator(dialect).iter_errors(schema)), None)
 
-    It does not check formats, because Python rejects some valid ECMAScript patterns.
-    """
-    return _validator(validator_for(schema, default=Draft202012Validator))
+
+@functools.cache
+def _fast_validator(dialect: Any) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(dialect.META_SCHEMA, offline=True, validate_formats=False)
 
 
 @functools.cache
 def _validator(dialect: Any) -> Validator:
+    """Inline the metaschema's references. Resolving them for each subschema takes seconds."""
     root: Json = {}
 
     def inlined(node: Any, resolver: Any) -> Any:

@@ -34,15 +34,15 @@ def schema_text(schema: object, field: str) -> str:
 
 
 def _check_against_dialect(schema: Json, field: str) -> None:
-    from polychrome.catalog.metaschemas import validator_of  # It is slow to import.
+    from polychrome.catalog.metaschemas import first_error  # It is slow to import.
 
     if not isinstance(schema.get("$schema", ""), str):
         raise InvalidTool(f"{field} has a $schema that is not a string")
     try:
-        validator = validator_of(schema)
+        error = first_error(schema)
     except ValueError:
         raise InvalidTool(f"{field} has a $schema that is not a URI") from None
-    if error := next(iter(validator.iter_errors(schema)), None):
+    if error:
         raise InvalidTool(f"{field} is invalid at {error.json_path}: {error.message}")
 
 
