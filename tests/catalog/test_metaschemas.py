@@ -26,3 +26,15 @@ VALUES = st.recursive(
 def test_the_validator_agrees_with_jsonschema(dialect, keywords):
     schema = {"$schema": dialect.META_SCHEMA["$schema"], "properties": {"p": keywords}}
     assert (first_error(schema) is None) == dialect(dialect.META_SCHEMA).is_valid(schema)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("keyword", ["enum", "type"])
+def test_the_items_of_a_list_are_not_compared_in_pairs(dialect, keyword, monkeypatch):
+    monkeypatch.delattr("jsonschema._keywords.uniq")
+    items = [{"title": "a"}, {"title": "b"}]
+    assert first_error({"$schema": dialect.META_SCHEMA["$schema"], keyword: items, "title": 1})
+
+
+def test_a_repeated_item_is_an_error():
+    assert first_error({"required": ["a", "a"]}).message == "['a', 'a'] has non-unique elements"

@@ -7,18 +7,20 @@ Formats are not checked, because servers write patterns in many syntaxes.
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import jsonschema_rs
 from jsonschema import Draft3Validator, Draft202012Validator, ValidationError
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from jsonschema_specifications import REGISTRY
 
 from polychrome.api.model import Json
 
 _TO_ROOT = ({"$dynamicRef": "#meta"}, {"$recursiveRef": "#"}, {"$ref": "#"})
 _IDENTITY = ("$schema", "$id", "id", "$dynamicAnchor", "$recursiveAnchor", "$ref")
+_UNIQUE = jsonschema_rs.validator_for({"uniqueItems": True})
 
 
 def first_error(schema: Json) -> ValidationError | None:
@@ -61,5 +63,11 @@ def _validator(dialect: Any) -> Validator:
     root.update(inlined(top.contents, top.resolver))
     for vocabulary in root.pop("allOf", ()):
         root["properties"].update(vocabulary["properties"])
-    validator: Validator = dialect(root)
+    validator: Validator = extend(dialect, {"uniqueItems": _unique_items})(root)
     return validator
+
+
+def _unique_items(_: Validator, wanted: bool, instance: Any, __: Json) -> Iterator[ValidationError]:
+    """jsonschema compares each pair of objects, so one small schema could take it minutes."""
+    if wanted and not _UNIQUE.is_valid(instance):
+        yield ValidationError(f"{instance!r} has non-unique elements")
