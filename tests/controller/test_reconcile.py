@@ -203,6 +203,13 @@ async def test_a_status_that_was_dropped_comes_back(space, serve):
     assert names(await space.checked("notes")) == ["a"]
 
 
+async def test_a_finalizer_that_was_removed_comes_back(space, serve):
+    await space.register("notes", await serve("a"))
+    theirs = "example.com/backup"
+    await space.cluster.patch(space.path("notes"), {"metadata": {"finalizers": [theirs]}})
+    await space.until("notes", lambda s: s.metadata.finalizers == (theirs, FINALIZER))
+
+
 async def test_deletion_releases_only_our_finalizer(space, serve):
     await space.register("notes", await serve())
     both = {"metadata": {"finalizers": [FINALIZER, "example.com/backup"]}}

@@ -1,6 +1,7 @@
 """Reconciling one service: check its server, compute the next status, and write it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
@@ -8,7 +9,6 @@ import anyio
 
 from polychrome.api.credentials import Headers
 from polychrome.api.errors import Conflict, NotFound, ObjectTooLarge
-from polychrome.api.names import FINALIZER
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog.descriptors import Catalog, describe_tools
 from polychrome.catalog.features import with_features
@@ -30,7 +30,7 @@ from polychrome.net.read_limits import ReadLimit, response_budget
 
 
 class Reconciler:
-    """Manages a service's finalizer, runs its check, and records the result."""
+    """Runs a service's check and records the result, or cleans up after a deleted service."""
 
     def __init__(
         self,
@@ -51,8 +51,8 @@ class Reconciler:
         """Check the service and record the result. Raises NotFound once the object is gone."""
         self._cluster.fence()
         service = state.service
-        if service.deleting or state.maybe_gone or FINALIZER not in service.metadata.finalizers:
-            await self._reconcile_finalizer(state)
+        if service.deleting or state.maybe_gone:
+            await self._finalize_if_deleting(state)
         if state.gated_generation not in (None, service.metadata.generation):
             # Apply an edit's new gates before the check, which may hang.
             await self._status_writer.update(state, with_gates)
@@ -94,24 +94,19 @@ class Reconciler:
         elif state.last_reconciled and state.last_reconciled.healthy:
             self._heartbeats.note(state, datetime.now(UTC).replace(microsecond=0))
 
-    async def _reconcile_finalizer(self, state: ServiceState) -> None:
-        """Add the finalizer. If the service is being deleted, clean up and remove it instead."""
-        for attempts_left in reversed(range(ATTEMPTS)):
+    async def _finalize_if_deleting(self, state: ServiceState) -> None:
+        """If the service is being deleted, clean up, remove the finalizer and raise NotFound."""
+        for _ in range(ATTEMPTS):
             fresh = await self._status_writer.read(state)
-            if fresh.deleting:
-                async with state.write_lock:
-                    await self._status_writer.prune(fresh)
-            try:
-                fresh = await toolservices.set_finalizer(
-                    self._cluster, fresh, present=not fresh.deleting
-                )
-                break
-            except Conflict:
-                if not attempts_left:
-                    raise
-        if fresh.deleting:
-            raise NotFound(f"{fresh} is deleted.")
-        state.update(snapshot_of(fresh))
+            if not fresh.deleting:
+                state.update(snapshot_of(fresh))
+                return
+            async with state.write_lock:
+                await self._status_writer.prune(fresh)
+            with suppress(Conflict):
+                await toolservices.set_finalizer(self._cluster, fresh, present=False)
+                raise NotFound(f"{fresh} is deleted.")
+        raise Conflict(f"{state} keeps changing.")
 
     async def _unchanged(self, state: ServiceState, fingerprint: object) -> bool:
         """Whether the object, its blobs and the check's result are the same as last time.

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from polychrome.api.errors import ClusterError, ClusterUnreachable, Conflict, NotFound
-from polychrome.api.names import HISTORY_ANNOTATION
+from polychrome.api.model import Json
+from polychrome.api.names import FINALIZER, HISTORY_ANNOTATION
 from polychrome.api.status import FrozenVersion
 from polychrome.api.toolservice import ToolService
 from polychrome.calls import notices
@@ -98,7 +99,7 @@ class StatusWriter:
             log.warning("%s: a ConfigMap was not written: %s", old, error)
             draft = await asyncio.to_thread(decide, replace(start, storage_problem=str(error)))
         noted = [each for each in known_versions(old) or () if each.restored]
-        old = await self._annotate(old, draft)
+        old = await self._update_metadata(old, draft)
         if is_heartbeat(old.status, draft.status):
             return WriteResult(draft, old.metadata.resource_version, written=False)
 
@@ -113,12 +114,20 @@ class StatusWriter:
             await self.prune(draft.resolved.service)
         return WriteResult(draft, revision, written=True)
 
-    async def _annotate(self, old: ToolService, draft: StatusDraft) -> ToolService:
-        """This precedes the status, so no backup has a version in use that the annotation lacks."""
+    async def _update_metadata(self, old: ToolService, draft: StatusDraft) -> ToolService:
+        """Add the finalizer and update the history annotation, in one write.
+
+        This precedes the status, so no backup has a version in use that the annotation lacks.
+        """
+        changes: Json = {}
+        if FINALIZER not in old.metadata.finalizers:
+            changes["finalizers"] = [*old.metadata.finalizers, FINALIZER]
         text = annotation_for(draft.resolved.service)
-        if text in (None, old.metadata.annotations.get(HISTORY_ANNOTATION)):
+        if text not in (None, old.metadata.annotations.get(HISTORY_ANNOTATION)):
+            changes["annotations"] = {HISTORY_ANNOTATION: text}
+        if not changes:
             return old
-        return await history.annotate(self._cluster, old, text or "")
+        return await toolservices.update(self._cluster, old, {"metadata": changes})
 
     async def _adopt(self, service: ToolService, versions: Sequence[FrozenVersion]) -> bool:
         refs = [each.catalog_ref for each in versions if each.catalog_ref]
