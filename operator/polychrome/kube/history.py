@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from polychrome.api.errors import Forbidden, NotFound
-from polychrome.api.names import HISTORY_ANNOTATION, OWNER_LABEL
+from polychrome.api.names import OWNER_LABEL
 from polychrome.api.status import BlobRef, FrozenVersion
 from polychrome.api.toolservice import ToolService
 from polychrome.catalog.blobs import Contents, Unreadable, is_blob_name
 from polychrome.catalog.exports import export_name, listed_in
 from polychrome.catalog.stored import StoredCatalog
-from polychrome.kube import blobs, toolservices
+from polychrome.kube import blobs
 from polychrome.kube.cluster import Cluster
 from polychrome.kube.resources import CONFIGMAPS
 
@@ -36,12 +36,6 @@ async def read_catalog(
     except Forbidden as error:
         return StoredCatalog(blob, name, None if blob else Unreadable(str(error)))
     return StoredCatalog(blob, name, await asyncio.to_thread(listed_in, body))
-
-
-async def annotate(cluster: Cluster, service: ToolService, text: str) -> ToolService:
-    """Set the history annotation. Raise Conflict if the service has changed since it was read."""
-    changes = {"metadata": {"annotations": {HISTORY_ANNOTATION: text}}}
-    return await toolservices.update(cluster, service, changes)
 
 
 async def adopt(cluster: Cluster, service: ToolService, refs: list[BlobRef]) -> None:
