@@ -7,6 +7,7 @@ and a URL, and could otherwise send any Secret in the namespace to their own ser
 import base64
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Protocol
 
 from polychrome.api.auth import ConfigMapKeyRef, SecretKeyRef
 from polychrome.api.credentials import Credentials, TLSMaterial, is_header_value
@@ -19,7 +20,13 @@ from polychrome.kube.cluster import Cluster
 from polychrome.kube.resources import CONFIGMAPS, SECRETS
 
 
-async def read_credentials(cluster: Cluster, service: ToolService) -> Credentials:
+class Reader(Protocol):
+    """Reads an object from the API server, as a Cluster does."""
+
+    async def get(self, path: str) -> Json: ...
+
+
+async def read_credentials(cluster: Reader, service: ToolService) -> Credentials:
     """Read the service's credentials. Nothing is cached, so a rotation applies immediately."""
     spec, namespace = service.spec, service.namespace
     secret_data = {
@@ -123,7 +130,7 @@ def _value(secret_data: Mapping[str, Json], name: str, key: str) -> bytes:
     return value
 
 
-async def _read(cluster: Cluster, namespace: str, name: str) -> Json:
+async def _read(cluster: Reader, namespace: str, name: str) -> Json:
     label = f"`kubectl label secret {name} -n {namespace} {CREDENTIAL_LABEL}=true --overwrite`"
     try:
         secret = await cluster.get(SECRETS.path(namespace, name))
@@ -141,7 +148,7 @@ async def _read(cluster: Cluster, namespace: str, name: str) -> Json:
     return secret.get("data") or {}
 
 
-async def _read_ca(cluster: Cluster, namespace: str, ref: ConfigMapKeyRef) -> bytes:
+async def _read_ca(cluster: Reader, namespace: str, ref: ConfigMapKeyRef) -> bytes:
     try:
         found = await cluster.get(CONFIGMAPS.path(namespace, ref.name))
     except (NotFound, Forbidden) as error:
