@@ -12,8 +12,7 @@ from polychrome.connector.credentials import CredentialProvider
 from polychrome.connector.listing import Listing, Negotiated, list_tools
 from polychrome.controller.metrics import Metrics
 from polychrome.controller.pacing import Lane
-from polychrome.kube.cluster import Cluster
-from polychrome.kube.secrets import read_credentials
+from polychrome.kube.secrets import Reader, read_credentials
 from polychrome.net.egress import Egress
 from polychrome.net.read_limits import ReadLimit
 
@@ -23,7 +22,7 @@ log = logging.getLogger(__name__)
 class Checker:
     """Lists the tools of a service's server, and records how long each check takes."""
 
-    def __init__(self, cluster: Cluster, egress: Egress, metrics: Metrics) -> None:
+    def __init__(self, cluster: Reader, egress: Egress, metrics: Metrics) -> None:
         self._cluster = cluster
         self._egress = egress
         self._metrics = metrics

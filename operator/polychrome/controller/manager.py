@@ -13,6 +13,7 @@ from polychrome.controller.heartbeats import Heartbeats
 from polychrome.controller.metrics import Metrics
 from polychrome.controller.reconcile import Reconciler
 from polychrome.controller.scheduler import Scheduler
+from polychrome.controller.shared_reads import SharedReads
 from polychrome.controller.supervisor import Supervisor
 from polychrome.kube.cluster import Cluster, connect
 from polychrome.kube.login import Target
@@ -20,7 +21,7 @@ from polychrome.net.egress import Egress
 from polychrome.net.webhook import Webhook
 from polychrome.runtime.probes import Probes
 from polychrome.runtime.server import listening_socket, serve_http
-from polychrome.runtime.tasks import run_together
+from polychrome.runtime.tasks import Background, run_together
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,14 @@ async def _work(
     classification_worker = (
         ClassificationWorker(cluster, settings.classifier) if settings.classifier else None
     )
-    reconciler = Reconciler(
-        cluster, Checker(cluster, egress, metrics), heartbeats, classification_worker, webhook.post
-    )
+    reads = Background()
+    checker = Checker(SharedReads(cluster, reads), egress, metrics)
+    reconciler = Reconciler(cluster, checker, heartbeats, classification_worker, webhook.post)
     scheduler = Scheduler(reconciler, metrics)
     # A stopped scheduler has no services, so a former leader exports no series for them.
     metrics.services = scheduler.services
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(reads.aclose)
         if classification_worker:
             stack.push_async_callback(classification_worker.stop)
         stack.push_async_callback(scheduler.stop)
