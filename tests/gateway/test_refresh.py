@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 from aiohttp import web
+from mcp.client.oauth import Tokens
 
 from tests.support.provider import Provider
 from tests.support.space import eventually
@@ -22,6 +23,37 @@ async def held_refresh(provider, accounts, gateway=None):
     calling = asyncio.create_task(accounts.call("ada", gateway=gateway))
     await eventually(lambda: provider.refreshes)
     return calling
+
+
+@pytest.mark.parametrize("next_call_on", ["same replica", "another replica"])
+async def test_a_refresh_that_outlasts_its_call_keeps_the_grant(
+    accounts, start, monkeypatch, next_call_on
+):
+    provider = await start()
+    gateway = await accounts.replica() if next_call_on == "another replica" else None
+    await provider.connect("ada")
+    with monkeypatch.context() as patched:
+        patched.setattr("polychrome.auth.user_tokens._REFRESH_WAIT_SECONDS", 0.1)
+        assert (await (await held_refresh(provider, accounts))).outcome == "Unavailable"
+        assert (await accounts.call("ada", gateway=gateway)).outcome == "Unavailable"
+    provider.answering.set()
+    assert (await accounts.call("ada", gateway=gateway)).text == "ada"
+    assert len(provider.refreshes) == 1
+
+
+async def test_a_slow_early_refresh_fails_no_call_and_keeps_the_grant(accounts, start, monkeypatch):
+    provider = await start()
+    await provider.connect("ada")
+    provider.answering.clear()
+    with monkeypatch.context() as patched:
+        patched.setattr("polychrome.auth.user_tokens._EARLY_REFRESH_WAIT_SECONDS", 0.1)
+        patched.setattr(Tokens, "expires_soon", True)
+        assert (await accounts.call("ada")).text == "ada"
+        await eventually(lambda: provider.refreshes)
+    provider.access.clear()
+    provider.answering.set()
+    assert (await accounts.call("ada")).text == "ada"
+    assert len(provider.refreshes) == 1
 
 
 async def test_a_replica_that_stops_finishes_its_refresh(accounts, start):

@@ -30,9 +30,10 @@ log = logging.getLogger(__name__)
 
 _STORED_SECONDS = 1
 _EXCHANGED_SECONDS = 300
-_PATIENCE_SECONDS = 2
-_WAIT_SECONDS = 10
-_BACKOFF_SECONDS = 10
+# How long a call waits for a refresh. The refresh itself goes on for longer.
+_REFRESH_WAIT_SECONDS = 10
+_EARLY_REFRESH_WAIT_SECONDS = 2
+_EARLY_REFRESH_BACKOFF_SECONDS = 10
 _CLOSE_SECONDS = 10
 _DISTRUST_SECONDS = 30
 _ENDED = "the user's connection has expired or was revoked."
@@ -73,7 +74,7 @@ class UserTokens:
         self._refreshing: dict[str, asyncio.Task[OpenConnection | None]] = {}
         self._replacements: TTLCache[str, bool] = TTLCache(50_000, _DISTRUST_SECONDS)
         """Tokens that were just obtained in place of a refused one, and have not yet worked."""
-        self._tried_early: TTLCache[str, bool] = TTLCache(50_000, _BACKOFF_SECONDS)
+        self._tried_early: TTLCache[str, bool] = TTLCache(50_000, _EARLY_REFRESH_BACKOFF_SECONDS)
 
     async def aclose(self) -> None:
         """Let refreshes end. Their old refresh tokens may be spent already."""
@@ -118,12 +119,15 @@ class UserTokens:
         found = seen = await self._connection(caller, resolved, fresh=fresh or bool(refused))
         is_due = seen.tokens.expires_soon and seen.tokens.refresh_token
         if seen.tokens.expired or seen.tokens.access_token == refused:
-            found = await self._refreshed(caller, resolved, seen, _WAIT_SECONDS)
+            found = await self._refreshed(caller, resolved, seen, _REFRESH_WAIT_SECONDS)
         elif is_due and seen.record.revision not in self._tried_early:
             # The old token still works, so a provider that is slow or down must not fail the call.
             self._tried_early[seen.record.revision] = True
             with suppress(OAuthError, PolychromeError, TimeoutError):
-                found = await self._refreshed(caller, resolved, seen, _PATIENCE_SECONDS) or seen
+                found = (
+                    await self._refreshed(caller, resolved, seen, _EARLY_REFRESH_WAIT_SECONDS)
+                    or seen
+                )
         if found is None:
             raise self._connect(resolved.service, _ENDED)
         tokens = found.tokens
@@ -143,7 +147,7 @@ class UserTokens:
         return found
 
     async def _refreshed(
-        self, caller: Caller, resolved: ResolvedService, seen: OpenConnection, patience: float
+        self, caller: Caller, resolved: ResolvedService, seen: OpenConnection, wait: float
     ) -> OpenConnection | None:
         """Refresh in a task of its own, so that a cancelled call cannot lose the new tokens."""
 
@@ -156,7 +160,8 @@ class UserTokens:
             task = self._refreshes.start(self._connections.refresh(resolved.service, seen))
             task.add_done_callback(forget)
             self._refreshing[revision] = task
-        return await asyncio.wait_for(asyncio.shield(self._refreshing[revision]), patience)
+        async with asyncio.timeout(wait):
+            return await asyncio.shield(self._refreshing[revision])
 
     async def _by_exchange(
         self, caller: Caller, resolved: ResolvedService, refused: str | None
