@@ -37,7 +37,7 @@ class Keyring:
             text = Path(self._file).read_text("utf-8-sig", "replace")
         except OSError as error:
             raise InvalidInput(f"--encryption-key-file: {error.strerror}.") from None
-        self._keys = dict(map(_derive, parse_keys(text)))
+        self._keys = dict(map(_derive, _parse_keys(text)))
 
     def check_usable(self) -> None:
         if not self._keys:
@@ -66,7 +66,7 @@ class Keyring:
         )
 
 
-def parse_keys(text: str) -> list[str]:
+def _parse_keys(text: str) -> list[str]:
     keys = [line for each in text.splitlines() if (line := each.strip()) and line[0] != "#"]
     if not (keys and all(map(_KEY.fullmatch, keys))):
         raise InvalidInput(

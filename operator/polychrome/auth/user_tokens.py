@@ -46,6 +46,7 @@ class UserToken(NamedTuple):
     other_secret: str | None
     """The token that it came from, which must be redacted too."""
     account: object = None
+    """Changes when the person connects again, perhaps to another account."""
 
     def __repr__(self) -> str:
         return "UserToken()"
@@ -136,10 +137,8 @@ class UserTokens:
     async def _connection(
         self, caller: Caller, resolved: ResolvedService, *, fresh: bool
     ) -> OpenConnection:
-        key, load = (
-            _key(caller, resolved),
-            partial(self._connections.open, caller.name, resolved.service),
-        )
+        key = _key(caller, resolved)
+        load = partial(self._connections.open, caller.name, resolved.service)
         # "Not connected" never comes from the cache, so the first call after connecting works.
         found = await self._stored.get(key, load, fresh=fresh or not self._stored.get_cached(key))
         if found is None:

@@ -28,8 +28,7 @@ def diagnose(
     remote: Remote, headers: Headers, error: BaseException | None, response: ResponseHead | None
 ) -> Failed:
     """Explain `error`, given the last response. `error` is None if the check was aborted."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = _first_leaf(error)
     query = Redactor(value for _, value in parse_qsl(urlsplit(remote.url).query))
 
     def quote(text: str) -> str:
@@ -76,8 +75,7 @@ def is_session_loss(response: ResponseHead | None, error: BaseException | None) 
     MCP specifies 404 for an unknown session. Many servers send 400 instead, with an error message
     that mentions the session.
     """
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = _first_leaf(error)
     explained = isinstance(error, MCPError) and response and _carries_rpc_error(response, error)
     return response is not None and (not explained or "session" in str(error).lower())
 
@@ -98,6 +96,13 @@ def timed_out(timeout: str, unused_stream: ResponseHead | None) -> Failed:
         f"it gave no full listing within {timeout}. Check that the server is responsive"
         " and that no network policy drops the traffic, or raise spec.timeout.",
     )
+
+
+def _first_leaf(error: BaseException | None) -> BaseException | None:
+    """Unwrap an error from the exception groups of the SDK's tasks."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def _carries_rpc_error(response: ResponseHead, error: MCPError) -> bool:

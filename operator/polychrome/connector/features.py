@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from mcp_types import METHOD_NOT_FOUND
-
 from polychrome.api.durations import seconds
 from polychrome.api.errors import ServiceUnavailable
 from polychrome.api.fields import FEATURES, Feature
@@ -16,6 +14,7 @@ from polychrome.catalog.limits import MIB
 from polychrome.catalog.observations import Failed
 from polychrome.connector.jsonrpc import HTTPStatusError
 from polychrome.connector.pagination import ListRefused, Pager, all_pages
+from polychrome.connector.protocol import METHOD_NOT_FOUND
 from polychrome.connector.session import FAILURES, Session
 from polychrome.net.read_limits import ReadLimit, ResponseTooLarge
 
@@ -42,9 +41,9 @@ async def list_features(
     If the server does not say which it has, it is taken to have the `expected` ones.
     """
     # Each step has its own limits, so that one list cannot cost the other.
-    patience = seconds(timeout) / 2
+    step_timeout = seconds(timeout) / 2
     try:
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(step_timeout):
             greeting = await session.open(read_limit)
             greeting = greeting or await session.request("server/discover", {}, read_limit)
     except (TimeoutError, *FAILURES) as error:
@@ -54,7 +53,7 @@ async def list_features(
         if feature == "Instructions":
             return greeting["instructions"]
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(step_timeout):
                 own_limit = ReadLimit(_MAX_LIST_BYTES, read_limit.reservation)
                 return await all_pages(session, own_limit, Pager(_METHODS[feature], KEYS[feature]))
         except (TimeoutError, *FAILURES) as error:

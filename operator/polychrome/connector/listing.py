@@ -16,13 +16,9 @@ from polychrome.api.spec import Remote, ToolServiceSpec
 from polychrome.api.text import plain_url
 from polychrome.catalog.observations import Failed
 from polychrome.connector.credentials import ConnectionAuth
-from polychrome.connector.diagnosis import (
-    timed_out,
-)
+from polychrome.connector.diagnosis import timed_out
 from polychrome.connector.features import list_features
-from polychrome.connector.negotiation import (
-    negotiate,
-)
+from polychrome.connector.negotiation import negotiate
 from polychrome.connector.pagination import Pager, all_pages
 from polychrome.connector.session import FAILURES, Session
 from polychrome.connector.sse_session import new_session
@@ -91,7 +87,8 @@ async def list_tools(
             return replace(result, skipped_remotes=tuple(failures))
         failures.append(replace(result, message=f"{plain_url(remote.url)}: {result.message}"))
     refused = any(failure.reason == Reason.UNAUTHORIZED for failure in failures)
-    return replace(failures[0], message=" ".join(e.message for e in failures), refused=refused)
+    message = " ".join(failure.message for failure in failures)
+    return replace(failures[0], message=message, refused=refused)
 
 
 async def _recheck(
@@ -131,7 +128,7 @@ async def _with_features(
     http_client: HTTPClient,
     read_limit: ReadLimit,
 ) -> Listing:
-    """This has a session and a time limit of its own, so that no failure here costs the tools."""
+    """Add the features. They have their own session and time limit, so no failure costs a tool."""
     negotiated = listing.negotiated
     session = new_session(
         http_client, negotiated.remote, negotiated.protocol, headers, read_limit.reservation

@@ -77,10 +77,11 @@ class ClassificationWorker:
                 async with self._requests:
                     classifications = await self._classifier.classify(batch)
             except ClassifierFailed as error:
-                done = await self._record(state, {}, str(error))
-                if isinstance(error, BatchRefused):
-                    continue
-                return False
+                await self._record(state, {}, str(error))
+                if not isinstance(error, BatchRefused):
+                    return False
+                done = False
+                continue
             problem = None
             if omitted := len(batch) - len(classifications):
                 problem = f"Its answer left out {count(omitted, 'tool')}. Try a stronger model."

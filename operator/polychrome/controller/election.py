@@ -116,8 +116,7 @@ class Elector:
             lease = await self._cluster.get(self._path)
         except NotFound:
             self._first_holder = self._first_holder or ""
-            # If the Lease was deleted, its holder may still be working. Give it time to recreate
-            # it.
+            # The holder of a deleted Lease may still be working, and needs time to recreate it.
             self._free_at = self._free_at or time.monotonic() + 1.5 * self._pause
             if not self.leading and time.monotonic() < self._free_at:
                 return False

@@ -47,19 +47,15 @@ class Lane:
     @contextmanager
     def waiting_for_server(self) -> Iterator[None]:
         """Give up the caller's slot while its server is slow, and take it back on exit."""
-        loop, began, idle_then, released = (
-            asyncio.get_running_loop(),
-            time.monotonic(),
-            _idle_clock(),
-            False,
-        )
+        loop = asyncio.get_running_loop()
+        began, idle_then = time.monotonic(), _idle_clock()
+        released = False
         timer: asyncio.TimerHandle
 
         def release_if_idle(due: float) -> None:
             nonlocal timer, released
             now = time.monotonic()
-            # A loop held up by other threads or a CPU limit also looks idle, but its timers are
-            # late.
+            # A loop held up by threads or a CPU limit looks idle too, but its timers are late.
             idle = _idle_clock() - idle_then >= _IDLE_SECONDS and now - due < _TICK_SECONDS
             if idle or now - began > _MAX_HOLD_SECONDS:
                 released = True

@@ -71,10 +71,9 @@ class Reconciler:
             if state.check_requested:
                 return
             await self._apply_result(state, service, result, headers)
-        retry = (
-            state.last_reconciled and not state.last_reconciled.ready and not service.spec.suspend
-        )
-        state.failures = state.failures + 1 if retry and not state.check_requested else 0
+        last = state.last_reconciled
+        failed = last and not last.ready and not service.spec.suspend
+        state.failures = state.failures + 1 if failed and not state.check_requested else 0
 
     async def _apply_result(
         self,
@@ -142,8 +141,8 @@ class Reconciler:
         awaits_catalog = draft.status.observed_version != checked.spec.version and (
             draft.status.history or checked.spec.catalog_digests
         )
-        unsettled = draft.storage_problem or awaits_catalog or not resolved.blobs_intact
-        refs = None if unsettled else draft.status.blob_refs
+        must_recompute = draft.storage_problem or awaits_catalog or not resolved.blobs_intact
+        refs = None if must_recompute else draft.status.blob_refs
         healthy = bool(draft.status.healthy)
         state.last_reconciled = LastReconciled(
             recorded.revision, fingerprint, healthy, resolved.service.ready, refs

@@ -33,11 +33,9 @@ class Scheduler:
         self._stopped = False
         self._checks = Background()
         self._states: dict[str, ServiceState] = {}
-        # Between checks a service has only a timer. Thousands of sleeping tasks would take more
-        # memory.
+        # Between checks a service has only a timer. A sleeping task would take more memory.
         self._next: dict[ServiceState, asyncio.TimerHandle | asyncio.Task[None]] = {}
-        # A person is waiting for the check after an edit, so it does not queue behind routine
-        # checks.
+        # A person is waiting for the check after an edit, so that check has its own queue.
         self._urgent = Lane("urgent")
         self._routine = Lane("routine")
 
@@ -56,10 +54,8 @@ class Scheduler:
         else:
             state = self._states[snapshot.uid] = ServiceState(snapshot, self._run_now)
             state.gated_generation = event.gated_generation
-            state.failures, state.check_requested = (
-                int(event.failing and event.checked),
-                not event.checked,
-            )
+            state.failures = int(event.failing and event.checked)
+            state.check_requested = not event.checked
             self._schedule(state)
         state.checked, state.health = event.checked, event.health
 

@@ -28,7 +28,7 @@ class HealthSummary(NamedTuple):
     drifted: bool = False
 
     @classmethod
-    def of(cls, status: ToolServiceStatus) -> "HealthSummary":
+    def of(cls, status: ToolServiceStatus) -> Self:
         ready, drifted = status.condition(READY), status.condition(DRIFTED)
         if ready is None:
             return cls()
@@ -46,7 +46,8 @@ class Snapshot(NamedTuple):
     uid: str
     generation: int
     resource_version: str
-    request: object
+    check_request: object
+    """What `check_request_of` returned."""
     interval: float
     text: str
 
@@ -111,9 +112,8 @@ class ServiceState:
     gated_generation: int | None = None
     """The generation that `status.gatedTools` reflects. None while there is no catalog."""
     last_reconciled: LastReconciled | None = None
-    # Deletions during a gap in the watch are never reported, so this is set until the service is
-    # seen again.
     maybe_gone: bool = False
+    """Set from a gap in the watch, which may hide a deletion, until the service is seen again."""
     check_requested: bool = False
     write_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     cancel_scope: anyio.CancelScope | None = None
@@ -127,7 +127,7 @@ class ServiceState:
         """Store a newer snapshot, and request a check if the change calls for one."""
         if later.generation < self.snapshot.generation:
             return
-        outdated = later.request != self.snapshot.request
+        outdated = later.check_request != self.snapshot.check_request
         self.snapshot, self.maybe_gone = later, False
         if outdated:
             self.request_check()
