@@ -118,7 +118,7 @@ class SSESession(Session):
                 waiter.inbox.put_nowait(ProtocolError())
 
     async def _connect(self) -> aiohttp.ClientResponse:
-        for _ in range(MAX_REDIRECTS):
+        for _ in range(1 + MAX_REDIRECTS):
             response = await self._http_client.send(
                 "GET", self._url, {**self.headers, "Accept": EVENT_STREAM}
             )
