@@ -63,7 +63,8 @@ def _validator(dialect: Any) -> Validator:
     root.update(inlined(top.contents, top.resolver))
     for vocabulary in root.pop("allOf", ()):
         root["properties"].update(vocabulary["properties"])
-    validator: Validator = extend(dialect, {"uniqueItems": _unique_items})(root)
+    extended = extend(dialect, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
+    validator: Validator = extended(root)
     return validator
 
 
