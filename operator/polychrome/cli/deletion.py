@@ -25,7 +25,7 @@ async def drop_finalizer(client: NamespaceClient, service: ToolService) -> bool:
     with suppress(NotFound):
         while FINALIZER in service.metadata.finalizers:
             with suppress(Conflict):
-                await toolservices.set_finalizer(client.cluster, service, present=False)
+                await toolservices.remove_finalizer(client.cluster, service)
                 return True
             service = await toolservices.read(client.cluster, service.namespace, service.name)
     return False

@@ -103,7 +103,7 @@ class Reconciler:
             async with state.write_lock:
                 await self._status_writer.prune(fresh)
             with suppress(Conflict):
-                await toolservices.set_finalizer(self._cluster, fresh, present=False)
+                await toolservices.remove_finalizer(self._cluster, fresh)
                 raise NotFound(f"{fresh} is deleted.")
         raise Conflict(f"{state} keeps changing.")
 

@@ -25,12 +25,10 @@ async def update(cluster: Cluster, service: ToolService, changes: Json) -> ToolS
     )
 
 
-async def set_finalizer(cluster: Cluster, service: ToolService, *, present: bool) -> ToolService:
-    if (FINALIZER in service.metadata.finalizers) == present:
-        return service
-    others = [name for name in service.metadata.finalizers if name != FINALIZER]
-    finalizers = [*others, FINALIZER] if present else others
-    return await update(cluster, service, {"metadata": {"finalizers": finalizers}})
+async def remove_finalizer(cluster: Cluster, service: ToolService) -> None:
+    if FINALIZER in service.metadata.finalizers:
+        others = [name for name in service.metadata.finalizers if name != FINALIZER]
+        await update(cluster, service, {"metadata": {"finalizers": others}})
 
 
 async def write_status(cluster: Cluster, service: ToolService, status: ToolServiceStatus) -> str:
