@@ -56,8 +56,9 @@ async def test_a_slow_early_refresh_fails_no_call_and_keeps_the_grant(accounts, 
     assert len(provider.refreshes) == 1
 
 
-async def test_a_replica_that_stops_finishes_its_refresh(accounts, start):
-    provider, replica = await start(), await accounts.replica()
+async def test_a_replica_that_stops_finishes_its_refresh(accounts, start, monkeypatch):
+    monkeypatch.setattr("polychrome.auth.user_tokens._CLOSE_SECONDS", 0)
+    provider, replica = await start(), await accounts.replica(drain_timeout=30)
     await provider.connect("ada")
     (await held_refresh(provider, accounts, replica)).cancel()
     stopping = asyncio.create_task(replica.stop())

@@ -106,8 +106,10 @@ class Accounts:
         self.page = f"{self.gateway.console}/namespaces/{self.world.space.name}/connections/s"
         return self
 
-    def replica(self, keys=None):
-        return self.world.replica_of(self.gateway.oidc, encryption_key_file=str(keys or self.keys))
+    def replica(self, keys=None, **options):
+        return self.world.replica_of(
+            self.gateway.oidc, encryption_key_file=str(keys or self.keys), **options
+        )
 
     async def server(self, provider):
         server, ready = ProtectedServer(provider), asyncio.Event()

@@ -240,8 +240,8 @@ class Gateway(Frontend):
             encryption_key_file=options.pop("encryption_key_file", None),
             allow_origin=options.pop("allow_origin", ()),
             webhook_url=options.pop("webhook_url", None),
+            drain_timeout=options.pop("drain_timeout", 1),
             options=Options(**options),
-            drain_timeout=1,
         )
         self._task = asyncio.create_task(server.run(settings))
         await eventually(

@@ -77,10 +77,10 @@ class UserTokens:
         """Tokens that were just obtained in place of a refused one, and have not yet worked."""
         self._tried_early: TTLCache[str, bool] = TTLCache(50_000, _EARLY_REFRESH_BACKOFF_SECONDS)
 
-    async def aclose(self) -> None:
+    async def close(self, drain_seconds: float) -> None:
         """Let refreshes end. Their old refresh tokens may be spent already."""
         try:
-            await self._refreshes.wait(_CLOSE_SECONDS)
+            await self._refreshes.wait(max(drain_seconds, _CLOSE_SECONDS))
         finally:
             await self._refreshes.aclose()
 

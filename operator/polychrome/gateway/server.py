@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -82,7 +83,12 @@ class Settings:
 
 async def run(settings: Settings) -> NoReturn:
     """Run until cancelled, and then let the calls that are under way end."""
-    metrics, loop = Metrics(), asyncio.get_running_loop()
+    metrics, loop, deadline = Metrics(), asyncio.get_running_loop(), 0.0
+
+    async def after_drain(close: Callable[[float], Awaitable[None]]) -> None:
+        """Close a part, and give it what is left of the drain timeout."""
+        await close(deadline - loop.time())
+
     async with AsyncExitStack() as stack:
         stack.enter_context(exporting("polychrome-gateway"))
         # First, to fail early if the port is in use.
@@ -106,7 +112,7 @@ async def run(settings: Settings) -> NoReturn:
             keyring = Keyring(settings.encryption_key_file)
             connections = AccountConnections(ledger, keyring, oauth, oidc.issuer)
             user_tokens = UserTokens(cluster, people, connections, background)
-            stack.push_async_callback(user_tokens.aclose)
+            stack.push_async_callback(after_drain, user_tokens.close)
             background.start(people.issuer.keep_current())
             background.start(connections.keep_keys_current())
             metrics.watch_keys(lambda: connections.under_other_keys)
@@ -121,8 +127,7 @@ async def run(settings: Settings) -> NoReturn:
             service_cache, credential_provider, ledger, settings.options, observe, user_tokens
         )
         engine.approvals.on_request = lambda *new: webhook.post(notices.of_request(*new))
-        deadline = 0.0
-        stack.push_async_callback(lambda: engine.close(deadline - loop.time()))
+        stack.push_async_callback(after_drain, engine.close)
         metrics.waiting.set_function(lambda: len(engine.approvals.waiting))
         metrics.unresolved_writes.set_function(lambda: engine.journal.leases.unresolved_writes)
         metrics.ledger_up.set_function(lambda: ledger.problem is None)
