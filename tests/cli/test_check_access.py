@@ -25,6 +25,11 @@ async def test_the_user_role_that_dev_installs_lets_an_account_use_tools(world, 
     assert "s: destroy (with approval), read, write." in output
 
 
+async def test_a_gate_that_a_rule_may_lift_is_not_shown_as_certain(world, cli):
+    await world.service(rules=[{"name": "any", "action": "Allow", "tools": ["destroy"]}])
+    assert "s: destroy (depends on rules), read, write." in (await cli("check --as agent")).stdout
+
+
 async def test_each_unavailable_tool_is_listed_with_its_cause(world, cli):
     tools = {"write": {"requiredCapabilities": ["edits"]}, "destroy": {"disabled": True}}
     await world.service(tools=("read",), name="paused", suspend=True)

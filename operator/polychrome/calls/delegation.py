@@ -88,7 +88,9 @@ def mint(
     seconds = request.seconds or min(DEFAULT_SECONDS, remaining)
     if not 0 < seconds <= remaining:
         raise Declined(
-            "denied", f"Your own token expires in {remaining}s, and the new one may not outlast it."
+            "denied",
+            f"Your own token expires in {remaining}s, and the new one may not outlast it."
+            " Ask for less time, or name none.",
         )
 
     key, id = Ed25519PrivateKey.generate(), secrets.token_hex(8)

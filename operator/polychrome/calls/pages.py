@@ -34,6 +34,10 @@ CONTINUE_TOOL: Json = {
     "annotations": {"readOnlyHint": True, "openWorldHint": False},
 }
 
+STRUCTURE_NOTE = "[The structured content"
+"""How the note begins that stands in for it."""
+
+_TIER_REMEDY = "An admin can raise this limit with the tool's tier."
 _NOTE_BYTES = 1024
 _CURSOR = re.compile(r"([0-9a-f]{16})\.([0-9]{1,6})\.([0-9]{1,12})\.([-\w]{22})", re.ASCII)
 
@@ -82,7 +86,7 @@ def paginate(
     if len(encode(non_text)) > budget // 2:
         if tool.read_only:
             text = f"Its answer has over {budget // 2048:,} KiB that is not text. Ask for less."
-            return Pagination(Result.from_text(Outcome.TOO_LARGE, text))
+            return Pagination(Result.from_text(Outcome.TOO_LARGE, f"{text} {_TIER_REMEDY}"))
         non_text, notes = [], ["[Parts that are not text were too large, and are left out.]"]
     structured = result.structured_content
     text = result.text or (canonical(structured) if structured is not None else "")
@@ -90,7 +94,8 @@ def paginate(
     if result.structure_left_out or len(encode([non_text, structured])) > budget // 2:
         first = replace(first, structured_content=None)
         notes.append(
-            f"[The outcome is {result.outcome}. Its structured content is too large to return.]"
+            f"{STRUCTURE_NOTE} is left out: it is over {budget // 2048:,} KiB. The outcome is"
+            f" {result.outcome}. {_TIER_REMEDY}]"
         )
         # MCP clients raise an error if a success lacks the structured content that its tool
         # declares.

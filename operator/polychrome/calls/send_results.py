@@ -50,7 +50,7 @@ SendResult: TypeAlias = Answered | Unsent | Rejected | Refused | Indeterminate
 
 _ADVICE = {
     Outcome.TOO_LARGE: "Ask for less",
-    Outcome.BLOCKED: "Do not retry; tell the user that the service's credential may not do this",
+    Outcome.BLOCKED: "Do not retry; tell the user that the server refused the credential",
 }
 
 

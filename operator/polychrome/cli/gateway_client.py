@@ -13,7 +13,7 @@ from urllib.parse import quote, urlencode
 from yarl import URL
 
 from polychrome.api.credentials import is_header_value
-from polychrome.api.errors import InvalidInput, PolychromeError
+from polychrome.api.errors import InvalidInput, NoKubeconfig, PolychromeError
 from polychrome.api.model import Json
 from polychrome.api.names import CONSOLE_PATH
 from polychrome.api.spec import checked_url
@@ -59,9 +59,11 @@ class Gateway:
         try:
             async with connect(self.cluster_options.target) as cluster:
                 return cluster.login.namespace
-        except PolychromeError:
+        except PolychromeError as error:
             if self.base_url in known:
                 raise InvalidInput("Name the namespace with -n, here or at login.") from None
+            if isinstance(error, NoKubeconfig) and not self._service_account:
+                raise InvalidInput("Name the namespace with -n.") from None
             raise
 
     @cached_property
@@ -148,7 +150,8 @@ def base_url(given: str | None, *, or_latest_login: bool = True) -> str:
     if not given and or_latest_login:
         given = next(reversed(logins.addresses()), None)
     if not given:
-        raise InvalidInput("Name the gateway with --gateway or POLYCHROME_GATEWAY.")
+        ignored = " Your login's is used only for your own calls." if logins.addresses() else ""
+        raise InvalidInput(f"Name the gateway with --gateway or POLYCHROME_GATEWAY.{ignored}")
     base = str(URL(checked_url(given, "--gateway"))).rstrip("/")
     base = base.removesuffix(CONSOLE_PATH) if URL(base).path.endswith(CONSOLE_PATH) else base
     if "/namespaces/" in base:

@@ -260,7 +260,7 @@ class ApprovalBroker:
             raise Refusal(
                 Outcome.TOO_LARGE,
                 f"A call that needs approval may have {MAX_ARGUMENTS_BYTES // 1024} KiB of"
-                " arguments. Send less.",
+                " arguments. Send less, or ask the user for a rule that allows the call.",
             )
         async with self._caller_locks.setdefault(caller, asyncio.Lock()):
             if len(self.cache.pending_of(namespace, caller)) >= MAX_PENDING:

@@ -138,6 +138,11 @@ def hints(definition: Json) -> str:
     return ", ".join(names) or "none"
 
 
+def depends_on_rules(tool: Tool) -> bool:
+    may_be_allowed = tool.gate in LIFTED_BY_ALLOW and any(r.action == "Allow" for r in tool.rules)
+    return tool.gate == Gate.RULE or may_be_allowed
+
+
 def approval(tool: Tool, resolved: ResolvedService | None = None) -> Label:
     """Return the label that says whether a tool needs approval."""
     if hidden := resolved and resolved.hidden_reason(tool):
@@ -146,8 +151,7 @@ def approval(tool: Tool, resolved: ResolvedService | None = None) -> Label:
         return Label("unavailable", "red")
     if resolved and gate_is_unknown(tool, resolved):
         return Label("unknown", "yellow")
-    may_be_allowed = tool.gate in LIFTED_BY_ALLOW and any(r.action == "Allow" for r in tool.rules)
-    if tool.gate == Gate.RULE or may_be_allowed:
+    if depends_on_rules(tool):
         return Label("depends on rules", "yellow")
     return Label(f"yes ({tool.gate})", "yellow") if tool.gate else Label("no")
 

@@ -18,7 +18,7 @@ from polychrome.api.names import (
     USER_MESSAGE_META,
 )
 from polychrome.api.text import visible
-from polychrome.calls.pages import CONTINUE_TOOL
+from polychrome.calls.pages import CONTINUE_TOOL, STRUCTURE_NOTE
 from polychrome.calls.request import checked_arguments
 from polychrome.cli.context import ClusterOptions, GatewayOptions
 from polychrome.cli.gateway_client import Gateway, mcp_path
@@ -57,11 +57,13 @@ def call(
             if output:
                 print_data(result, output)
                 return _report_outcome(result)
-            succeeded = _report_outcome(result)
-            while cursor := _print_page(result):
-                result = await client.call(CONTINUE_TOOL["name"], {"cursor": cursor})
+            succeeded = True
+            while True:
+                cursor = _print_page(result)
                 succeeded &= _report_outcome(result)
-            return succeeded
+                if not cursor:
+                    return succeeded
+                result = await client.call(CONTINUE_TOOL["name"], {"cursor": cursor})
 
     return asyncio.run(run())
 
@@ -99,12 +101,12 @@ def _print_page(result: Json) -> str | None:
     texts = [
         each.get("text", f"[{each.get('type')}: see -o json]") for each in result.get("content", ())
     ]
-    for text in texts[:1] if cursor else texts:
-        click.echo(visible(text, keep="\n\t"), nl=not cursor)
-    # Other content goes to stderr, because on stdout it would interrupt the paged text.
-    for extra in texts[1:] if cursor else ():
-        if cursor and cursor not in extra:
-            info(extra)
+    for position, text in enumerate(texts):
+        # On stdout, a note or other content would interrupt the paged text.
+        if not position or not (cursor or text.startswith(STRUCTURE_NOTE)):
+            click.echo(visible(text, keep="\n\t"), nl=not cursor)
+        elif not (cursor and cursor in text):
+            info(text)
     if not texts and "structuredContent" in result:
         print_data(result["structuredContent"], "json")
     return cursor

@@ -15,6 +15,7 @@ from polychrome.kube import rbac, toolservices
 from polychrome.kube.blobs import load_resolved
 from polychrome.kube.resources import ACCOUNTS
 from polychrome.review.client import NamespaceClient
+from polychrome.review.labels import depends_on_rules
 
 _ADMIN_VERBS = ("audit", "reconcile", "revoke")
 _ROLE_REMEDY = "Bind a role that exists. The chart makes polychrome-user, if rbac.aggregate is on."
@@ -98,6 +99,12 @@ def _capability_verbs(resolved: ResolvedService, tool: Tool) -> set[str]:
     return set(resolved.service.spec.settings_of(tool.tool).verbs) - {"use"}
 
 
+def _with_approval_note(tool: Tool) -> str:
+    if depends_on_rules(tool):
+        return f"{tool.tool} (depends on rules)"
+    return f"{tool.tool} (with approval)" if tool.requires_approval else tool.tool
+
+
 def _service_findings(
     resolved: ResolvedService, usable: list[Tool], missing: set[str]
 ) -> Iterator[Finding]:
@@ -106,7 +113,7 @@ def _service_findings(
         yield Finding("note", f"{name}: no tools. {resolved.withheld}")
         return
     if usable:
-        names = (tool.tool + " (with approval)" * tool.requires_approval for tool in usable)
+        names = map(_with_approval_note, usable)
         yield Finding("good", f"{name}: {', '.join(names)}.")
         if not resolved.service.spec.default_enabled:
             yield Finding("note", f"{name}: listed only for a client whose URL has ?enable={name}.")

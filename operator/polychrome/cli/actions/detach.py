@@ -7,7 +7,7 @@ from polychrome.api.errors import CRDMissing, Forbidden
 from polychrome.api.text import count
 from polychrome.api.toolservice import ToolService
 from polychrome.cli.deletion import drop_finalizer
-from polychrome.cli.output import success, warn
+from polychrome.cli.output import info, success, warn
 from polychrome.kube import leases
 from polychrome.kube.deployments import delete_deployments
 from polychrome.kube.resources import TOOLSERVICES
@@ -38,3 +38,5 @@ async def detach(
                 # stop an uninstall.
                 warn(str(error))
     success(f"Removed the finalizer from {count(detached, 'service')}.")
+    if detached and not lease:
+        info("An operator that is still running adds it again. Stop any such operator first.")

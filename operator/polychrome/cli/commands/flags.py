@@ -196,7 +196,8 @@ def gateway_url_flag(command: F) -> F:
     option: Callable[[F], F] = env_flag(
         "--gateway",
         metavar="URL",
-        help="The gateway's URL, such as http://127.0.0.1:8081. Default: your latest login's.",
+        help="The gateway's URL, such as http://127.0.0.1:8081. If you call as yourself, the"
+        " default is your latest login's.",
     )
     return option(command)
 
