@@ -2,7 +2,7 @@
 
 import pytest
 
-from polychrome.api.crd import toolservice_crd
+from polychrome.api.crd import all_crds
 from polychrome.api.errors import Forbidden
 from polychrome.kube.cluster import connect
 from polychrome.kube.login import Target
@@ -48,7 +48,7 @@ def secret_fields(schema, path=""):
 
 
 def test_every_field_that_names_a_secret_is_tried():
-    (version,) = toolservice_crd()["spec"]["versions"]
+    (version,) = all_crds()["toolservices"]["spec"]["versions"]
     spec = version["schema"]["openAPIV3Schema"]["properties"]["spec"]
     assert set(secret_fields(spec)) == set(naming(""))
 
