@@ -36,5 +36,26 @@ def test_the_items_of_a_list_are_not_compared_in_pairs(dialect, keyword, monkeyp
     assert first_error({"$schema": dialect.META_SCHEMA["$schema"], keyword: items, "title": 1})
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_huge_integers_are_not_compared_in_pairs(dialect):
+    # In pairs this takes hours, with the GIL held.
+    items = [10**30 + n for n in range(200_000)]
+    assert first_error({"$schema": dialect.META_SCHEMA["$schema"], "enum": items}) is None
+
+
 def test_a_repeated_item_is_an_error():
     assert first_error({"required": ["a", "a"]}).message == "['a', 'a'] has non-unique elements"
+
+
+@pytest.mark.parametrize(
+    ("items", "repeats"),
+    [
+        ([1, 1.0], True),
+        ([1, True], False),
+        (["1", 1], False),
+        ([{"a": 1, "b": 2}, {"b": 2, "a": 1}], True),
+    ],
+)
+def test_items_repeat_if_they_are_equal_as_json(items, repeats):
+    schema = {"$schema": "http://json-schema.org/draft-04/schema#", "enum": items}
+    assert bool(first_error(schema)) == repeats

@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import math
+import re
 from typing import Any
 
 import jsonschema_rs
@@ -26,6 +27,9 @@ _MAX_CHEAP_BYTES_IF_COSTLY = 2 * 1024
 _UNBOUNDED = ("unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef")
 # The cost of these keywords grows faster than the value's size, for example with huge numbers.
 _COSTLY = ("pattern", "patternProperties", "uniqueItems", "multipleOf")
+# Compiling a schema compares such numbers in pairs.
+_HUGE = re.compile(r"\d{19,}")
+_MAX_CHEAP_HUGE = 64
 _LINEAR = jsonschema_rs.RegexOptions(size_limit=256 * 1024)
 
 
@@ -71,7 +75,7 @@ def _validator(schema: str) -> jsonschema_rs.Validator:
 @functools.lru_cache(4096)
 def _cost(schema: str) -> tuple[float, int]:
     """Return the steps that one value may take, and the most bytes that are cheap to validate."""
-    if len(schema) > _MAX_CHEAP_SCHEMA_BYTES:
+    if len(schema) > _MAX_CHEAP_SCHEMA_BYTES or len(_HUGE.findall(schema)) > _MAX_CHEAP_HUGE:
         return math.inf, 0
     parsed = Schema(json.loads(schema))
     steps, costly, pending = 0, False, [(parsed.root, 0)]

@@ -62,12 +62,12 @@ def canonical(value: object) -> str:
 
 
 def _schema(text: str) -> Any:
-    schema = json.loads(text, parse_float=_number)
+    schema = json.loads(text, parse_float=parse_number)
     _sort_required(schema)
     return schema
 
 
-def _number(text: str) -> float:
+def parse_number(text: str) -> float:
     """Parse 1.0 as 1. JSON Schema treats them as equal, and serializers write either."""
     number = float(text)
     return int(number) if number.is_integer() else number

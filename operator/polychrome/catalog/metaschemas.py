@@ -7,6 +7,7 @@ Formats are not checked, because servers write patterns in many syntaxes.
 """
 
 import functools
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,10 +18,10 @@ from jsonschema.validators import extend, validator_for
 from jsonschema_specifications import REGISTRY
 
 from polychrome.api.model import Json
+from polychrome.catalog.digests import canonical, parse_number
 
 _TO_ROOT = ({"$dynamicRef": "#meta"}, {"$recursiveRef": "#"}, {"$ref": "#"})
 _IDENTITY = ("$schema", "$id", "id", "$dynamicAnchor", "$recursiveAnchor", "$ref")
-_UNIQUE = jsonschema_rs.validator_for({"uniqueItems": True})
 
 
 def first_error(schema: Json) -> ValidationError | None:
@@ -33,7 +34,12 @@ def first_error(schema: Json) -> ValidationError | None:
 
 @functools.cache
 def _fast_validator(dialect: Any) -> jsonschema_rs.Validator:
-    return jsonschema_rs.validator_for(dialect.META_SCHEMA, offline=True, validate_formats=False)
+    return jsonschema_rs.validator_for(
+        dialect.META_SCHEMA,
+        offline=True,
+        validate_formats=False,
+        keywords={"uniqueItems": _UniqueItems},
+    )
 
 
 @functools.cache
@@ -69,6 +75,25 @@ def _validator(dialect: Any) -> Validator:
 
 
 def _unique_items(_: Validator, wanted: bool, instance: Any, __: Json) -> Iterator[ValidationError]:
-    """jsonschema compares each pair of objects, so one small schema could take it minutes."""
-    if wanted and not _UNIQUE.is_valid(instance):
+    if wanted and _has_repeats(instance):
         yield ValidationError(f"{instance!r} has non-unique elements")
+
+
+class _UniqueItems:
+    """The keyword `uniqueItems`, for jsonschema-rs."""
+
+    def __init__(self, _: object, wanted: bool, __: object) -> None:
+        self._wanted = wanted
+
+    def validate(self, instance: Any) -> None:
+        if self._wanted and _has_repeats(instance):
+            raise ValueError("it has non-unique elements")
+
+
+def _has_repeats(instance: Any) -> bool:
+    """Both libraries compare some items in pairs, so one small schema could take them minutes."""
+    if not isinstance(instance, list):
+        return False
+    if not all(isinstance(each, str) for each in instance):
+        instance = list(map(canonical, json.loads(json.dumps(instance), parse_float=parse_number)))
+    return len(set(instance)) < len(instance)
