@@ -1,6 +1,7 @@
 """A write with no key is not sent again while its caller may lack the answer."""
 
 import asyncio
+import http.client
 import socket
 import time
 
@@ -8,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from polychrome.api.errors import LedgerError
+from polychrome.calls.writes import DELIVERY_SECONDS
 from polychrome.ledger import writes
 from tests.support.builders import WRITES, tool
 from tests.support.server import text_result
@@ -127,6 +129,44 @@ async def test_a_late_reset_is_recorded_though_the_ledger_fails_at_first(
     missed = """SELECT 1 FROM writes WHERE record LIKE '%"missed":true%'"""
     await eventually(lambda: execute(world.ledger, missed))
     assert (await gateway.call(*CALL)).replayed
+
+
+async def test_a_retry_that_comes_before_the_reset_is_not_sent(world, server, monkeypatch):
+    monkeypatch.setattr("polychrome.runtime.delivery._QUIET_SECONDS", 60)
+    gateway = await world.frontend("gateway")
+    with socket.create_connection(gateway.address) as link:
+        link.sendall(gateway.raw_call(*CALL))
+        await eventually(world.audit)
+        retry = asyncio.create_task(gateway.call(*CALL))
+        await asyncio.wait([retry], timeout=0.3)
+    assert (await retry).replayed
+    assert len(server.calls) == 1
+
+
+async def test_a_repeat_after_a_long_download_runs_again_on_any_replica(world, server):
+    first, second = [await world.frontend("gateway") for _ in range(2)]
+    server.give(text_result("x" * 3_900_000))
+
+    def download(link):
+        link.sendall(first.raw_call(*CALL))
+        time.sleep(DELIVERY_SECONDS + 0.5)
+        response = http.client.HTTPResponse(link)
+        response.begin()
+        return response.read()
+
+    with socket.socket() as link:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+        link.connect(first.address)
+        for _ in range(2):
+            assert b'"replayed":false' in await asyncio.to_thread(download, link)
+        assert not (await second.call(*CALL)).replayed
+
+
+async def test_an_answer_that_was_read_just_before_a_shutdown_is_not_missed(world, server):
+    first, second = [await world.frontend("gateway", drain_timeout=5) for _ in range(2)]
+    await first.call(*CALL)
+    await first.stop()
+    assert not (await second.call(*CALL)).replayed
 
 
 async def test_an_answer_counts_as_missed_if_its_gateway_never_says_otherwise(

@@ -244,7 +244,9 @@ def _by_fingerprint(
         if write.missed or (overlaps and not idempotent):
             return Duplicate(write)
         if write.answering_since is not None and not overlaps:
-            if now - write.answering_since > DELIVERY_SECONDS:
+            # A long download may have ended only now, and its record takes a moment.
+            has_waited = now - arrived_at > DELIVERY_SECONDS / 2
+            if has_waited and now - write.answering_since > DELIVERY_SECONDS:
                 return Duplicate(write)
             undecided = write
     return Undecided(undecided) if undecided else New()

@@ -140,8 +140,11 @@ class Journal:
             **check.keywords,
         )
         writing, within = write is not None, partition_of(context.call)
+        was_undecided = False
         while True:
             began = time.monotonic()
+            if writing:
+                self.deliveries.flush(within)
             found: DuplicateCheck = await (
                 self._ledger.write(record, within) if writing else self._ledger.read(check, within)
             )
@@ -158,10 +161,11 @@ class Journal:
                 case Duplicate():
                     writing = True
                 case Undecided(earlier):
-                    await asyncio.sleep(_POLL_SECONDS)
-                    # A client that gave up has reset its connection by now, before it asked again.
-                    self.deliveries.confirm(earlier.id)
+                    if tool.idempotent:  # Running it again is harmless, so it need not wait.
+                        self.deliveries.confirm(earlier.id)
                     self.deliveries.flush(within)
+                    await asyncio.sleep(_POLL_SECONDS if was_undecided else 0)
+                    was_undecided = True
 
     async def _replay(self, context: CallContext, earlier: Write, *, keyless: bool) -> Result:
         if not earlier.is_final:

@@ -36,10 +36,13 @@ class DeliveryTracker:
         self._aborted = False
         self._is_read = False
         """The acknowledged responses count as read, unless a reset still comes."""
-        self._closed_first = False
-        """This end closed the connection, so a reset by the client would go unseen."""
         self._duplicate: socket.socket | None = None
         """A duplicate of the socket, because TLS closes the original before it reports the loss."""
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether closing now would leave open if a response was read."""
+        return bool(self._in_flight or (self._acknowledged and not self._is_read))
 
     def before_write(self, size: int) -> None:
         """Count a response's bytes, because a transport that is closing drops them silently."""
@@ -57,7 +60,7 @@ class DeliveryTracker:
                 self._duplicate = socket.socket(fileno=os.dup(fileno))
 
     def abort(self) -> None:
-        self._aborted = self._closed_first = True
+        self._aborted = True
         self._transport.abort()
 
     def close_when_acknowledged(self) -> None:
@@ -87,9 +90,6 @@ class DeliveryTracker:
             if self._timer and not self._in_flight:
                 self._timer.cancel()
 
-    def on_closing(self) -> None:
-        self._closed_first = True
-
     def on_closed(self, error: Exception | None) -> None:
         reset = isinstance(error, ConnectionResetError)
         if self._duplicate:
@@ -106,7 +106,7 @@ class DeliveryTracker:
             self._timer.cancel()
         # A client that closes its socket with unread data resets the connection.
         is_unread = reset and time.monotonic() - self._progress_at < RESET_SECONDS
-        is_read = (self._is_read or not self._closed_first) and not is_unread
+        is_read = (self._is_read or not self._aborted) and not is_unread
         _report(self._acknowledged, Delivery.READ if is_read else Delivery.MISSED)
         _report(self._in_flight, Delivery.MISSED)
         self._acknowledged, self._in_flight = [], []

@@ -68,6 +68,8 @@ async def _wait_until_idle(state: ServerState, requests: RequestTracker, seconds
     while True:
         # A TLS handshake may finish, and add a connection, after the drain has begun.
         for connection in state.connections - shut_down:
+            if cast(HTTPConnection, connection).deliveries.is_undecided:
+                continue
             shut_down.add(connection)
             if not connection.transport.is_closing():
                 connection.shutdown()

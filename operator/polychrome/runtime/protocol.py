@@ -143,12 +143,6 @@ class HTTPConnection(HttpToolsProtocol):
             self._limiter.refund(self)
         super().on_response_complete()
 
-    def shutdown(self) -> None:
-        self.deliveries.poll()
-        super().shutdown()
-        if self.transport.is_closing():
-            self.deliveries.on_closing()
-
     def close_once_delivered(self) -> None:
         self._closing = True
         self.deliveries.close_when_acknowledged()
