@@ -35,8 +35,8 @@ async def _delay(port, reader, writer):
                 sink.write(data)
         sink.close()
 
-    answers, requests = await asyncio.open_connection("127.0.0.1", port)
     with suppress(asyncio.CancelledError):
+        answers, requests = await asyncio.open_connection("127.0.0.1", port)
         await asyncio.gather(pump(reader, requests, 0), pump(answers, writer, ROUND_TRIP_SECONDS))
 
 
