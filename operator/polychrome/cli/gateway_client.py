@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -84,7 +85,11 @@ class Gateway:
             MCP_PROTOCOL_VERSION_HEADER: LATEST_HANDSHAKE_VERSION,
             "Authorization": f"Bearer {token}",
         }
-        async with HTTPClient(Egress.from_environment(allow_loopback=True), default_tls()) as http:
+        egress = Egress.from_environment(allow_loopback=True)
+        # Loading the CAs is a twentieth of a command, and a forwarded port needs none.
+        is_plain = base.startswith("http://") and not egress.proxies.get("http")
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else default_tls()
+        async with HTTPClient(egress, tls) as http:
             # No handshake is needed, because the gateway keeps no sessions. MCP 2025-11-25 is
             # used because it does not require arguments to be repeated in headers.
             session = Session(http, url, LATEST_HANDSHAKE_VERSION, headers)
