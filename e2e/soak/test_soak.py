@@ -280,7 +280,7 @@ async def test_no_write_runs_twice_or_goes_unrecorded(database, world, processes
         f" answers {dict(Counter(answer.outcome for _, answer in soak.answers))},"
         f" faults {dict(soak.faults)}"
     )
-    assert findings == []
+    assert not findings, "\n".join(findings)
     assert soak.states["committed"] > soak.made / 2
     await shell(f"polychrome audit verify --ledger '{world.ledger}'")
 

@@ -89,7 +89,14 @@ def test_a_response_is_read_if_the_client_then_closes_or_stays(contexts, stays):
     assert list(dict.fromkeys(reports)) == [Delivery.ACKNOWLEDGED, Delivery.READ]
 
 
-def test_a_response_that_arrived_is_missed_if_the_client_closes_with_it_unread(contexts):
+@pytest.mark.parametrize("after_a_pause", [False, True])
+def test_a_response_that_arrived_is_missed_if_the_client_closes_with_it_unread(
+    contexts, after_a_pause, monkeypatch
+):
+    monkeypatch.setattr("polychrome.runtime.delivery._QUIET_SECONDS", 60)
+    if after_a_pause:  # A process that was stopped sees the reset long after it came.
+        monkeypatch.setattr("polychrome.runtime.delivery.RESET_SECONDS", 0)
+
     def wait(_, reports):
         asyncio.run(eventually(lambda: reports))
 

@@ -105,8 +105,10 @@ class DeliveryTracker:
         if self._timer:
             self._timer.cancel()
         # A client that closes its socket with unread data resets the connection.
-        is_unread = reset and time.monotonic() - self._progress_at < RESET_SECONDS
-        is_read = (self._is_read or not self._aborted) and not is_unread
+        if self._is_read:
+            is_read = not (reset and time.monotonic() - self._progress_at < RESET_SECONDS)
+        else:
+            is_read = not (reset or self._aborted)
         _report(self._acknowledged, Delivery.READ if is_read else Delivery.MISSED)
         _report(self._in_flight, Delivery.MISSED)
         self._acknowledged, self._in_flight = [], []

@@ -9,7 +9,7 @@ TRANSFER = "polychrome.transfer"
 """The key of the Transfer in a request's ASGI scope."""
 
 RESET_SECONDS = 10.0
-"""A reset within this time after a response arrived means that the client did not read it."""
+"""For this long after a response arrived, a reset takes back that it was read."""
 
 
 class Delivery(Enum):
