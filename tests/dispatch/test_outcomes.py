@@ -144,7 +144,7 @@ async def test_awkward_names_route_right_and_keep_their_gates(world, frontend):
         (503, "Unavailable", "OutcomeUnknown", "HTTP 503"),
         (429, "RateLimited", "RateLimited", "HTTP 429"),
         (401, "Blocked", "Blocked", "HTTP 401"),
-        (403, "Blocked", "Blocked", "credential may not"),
+        (403, "Blocked", "Blocked", "refused the credential"),
         (307, "Unavailable", "OutcomeUnknown", "HTTP 307"),
     ],
 )
