@@ -187,16 +187,8 @@ class AccountConnections:
 
     async def _store_refreshed(self, record: AccountConnection, tokens: Encrypted) -> None:
         """Persist through a short outage of the ledger, since the old refresh token is spent."""
-        deadline = time.monotonic() + _STORE_SECONDS
-        while True:
-            try:
-                return await self._ledger.write(
-                    lambda db: stored.replace_tokens(db, record, tokens)
-                )
-            except LedgerError:
-                if time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(5 * _POLL_SECONDS)
+        replace_tokens = partial(stored.replace_tokens, seen=record, tokens=tokens)
+        await self._ledger.write_with_retries(replace_tokens, None, _STORE_SECONDS)
 
     def _encrypt(self, binding: str, tokens: Tokens) -> Encrypted:
         return self.keyring.encrypt(

@@ -110,7 +110,7 @@ class Ledger:
         await self._calls.close()
 
     async def write_with_retries(
-        self, operation: Callable[[Driver], T], within: Partition, seconds: float
+        self, operation: Callable[[Driver], T], within: Partition | None, seconds: float
     ) -> T:
         """Keep trying for `seconds`. A commit that seems to fail may have gone through."""
         give_up = time.monotonic() + seconds
