@@ -177,7 +177,7 @@ class PostgreSQL:
         return self._execute(statements)
 
     def _execute(self, statements: bytes) -> list[Any]:
-        """Return the last statement's rows. A cursor would take twice the CPU."""
+        """Return the last statement's rows. A cursor would take more CPU."""
         result = self._libpq.exec_(statements)
         if result.status == pq.ExecStatus.FATAL_ERROR:
             if self._libpq.status == pq.ConnStatus.BAD:

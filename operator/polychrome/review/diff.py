@@ -25,7 +25,6 @@ from polychrome.catalog.tool import Tool
 
 T = TypeVar("T")
 
-# A word diff takes quadratic time. Longer texts are compared by line, or else as a whole.
 _LOST_GATE_TEXTS: dict[str, str] = {
     Hint.APP_ONLY: "is app-only now, and would be offered to models",
     Gate.UNTRUSTED_CONTENT: "would count as read-only, and lose its gate (UntrustedContent)",

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator
 
+# A word diff takes quadratic time. Longer texts are compared by line, or else as a whole.
 _MAX_WORDS = 1000
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 

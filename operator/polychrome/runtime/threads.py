@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class WorkerThread:
-    """Runs functions in order, for half the CPU of `run_in_executor` and its second future."""
+    """Runs functions in order, without the second future and the locks of `run_in_executor`."""
 
     def __init__(self, name: str) -> None:
         self._jobs: SimpleQueue[tuple[asyncio.Future[Any], Callable[[], Any]] | None] = (
